@@ -1,0 +1,112 @@
+"""Outputs that appear whole or not at all, and replace only their own kind."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from glob import escape
+from pathlib import Path
+
+from lake_localizer.core.errors import UserError
+
+MARKER = ".lake_localizer"  # the folder's kind, then the files that were written, a line each
+
+
+def kind_of(folder: Path) -> str | None:
+    marker = folder / MARKER
+    return marker.read_text().partition("\n")[0] if marker.is_file() else None
+
+
+def mark(folder: Path, kind: str) -> None:
+    names = sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))
+    (folder / MARKER).write_text("\n".join([kind, *names, ""]))
+
+
+def check_folder(out: Path, kind: str, replace: bool = True) -> None:
+    """Refuse an `out` that holds anything but an earlier output of this kind."""
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return
+    if not out.is_dir() or kind_of(out) != kind:
+        raise UserError(f"{out} exists and is not an earlier {kind}: name a new or empty folder")
+    if not replace:
+        raise UserError(f"{out} already holds a {kind}: name another folder, or pass --overwrite")
+    ours = {MARKER, ".DS_Store", *(out / MARKER).read_text().splitlines()[1:]}
+    if added := [path for path in out.rglob("*") if str(path.relative_to(out)) not in ours]:
+        raise UserError(f"replacing the {kind} in {out} would delete {added[0]}: move that, or name another folder")
+
+
+@contextmanager
+def whole_folder(out: Path, kind: str, replace: bool = True) -> Iterator[Path]:
+    """Yield a folder to fill, which becomes `out` if the block succeeds."""
+    check_folder(out, kind, replace)
+    out = out.resolve()
+    if out == Path.cwd():
+        raise UserError(f"the {kind} cannot replace the current folder: name a folder inside it")
+    with _draft(out) as draft:
+        draft.mkdir()
+        yield draft
+        mark(draft, kind)
+        for path in draft.rglob("*"):
+            _flush(path)
+        check_folder(out, kind, replace)
+        # A folder cannot be renamed onto a full one. Between the two renames, the old one waits beside it.
+        previous = out.with_name(f"{out.name}.previous-{os.getpid()}")
+        try:
+            if out.exists():
+                out.rename(previous)
+            draft.rename(out)
+        finally:
+            if previous.exists() and not out.exists():
+                previous.rename(out)
+        shutil.rmtree(previous, ignore_errors=True)
+
+
+@contextmanager
+def whole_file(out: Path, header: str) -> Iterator[Path]:
+    """Yield a file to write, which becomes `out`. Only a file that starts with `header` is replaced."""
+    if out.exists() and not out.is_file():
+        raise UserError(f"{out} is not a plain file: name a file to write")
+    if out.exists():
+        with out.open("rb") as file:
+            if file.read(len(header)) not in (b"", header.encode()):
+                raise UserError(f"{out} exists and is not an earlier output of this kind: name another file")
+    with _draft(out.resolve()) as draft:
+        yield draft
+        _flush(draft)
+        draft.replace(out.resolve())
+
+
+@contextmanager
+def _draft(out: Path) -> Iterator[Path]:
+    out.parent.mkdir(parents=True, exist_ok=True)
+    for left in out.parent.glob(f".{escape(out.name)}.draft-*"):
+        if not _is_running(left.name.rpartition("-")[2]):
+            _remove(left)
+    draft = out.with_name(f".{out.name}.draft-{os.getpid()}")
+    try:
+        yield draft
+    finally:
+        _remove(draft)
+
+
+def _is_running(process: str) -> bool:
+    try:
+        os.getpgid(int(process))
+    except (ProcessLookupError, ValueError):
+        return False
+    return True
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

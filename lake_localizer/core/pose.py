@@ -1,0 +1,53 @@
+"""Poses in the map frame, and the mount that joins the camera to the boat.
+
+An array of poses has x, y, z and ENU yaw on its last axis. What is unknown is NaN.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+SECOND = 1_000_000_000
+
+
+class Pose(NamedTuple):
+    x: float
+    y: float
+    z: float
+    yaw: float
+
+
+def wrap(angle: ArrayLike) -> Array:
+    return np.asarray((np.asarray(angle) + np.pi) % (2 * np.pi) - np.pi)
+
+
+def yaw_of(quaternion: Any) -> float:
+    x, y, z, w = quaternion.x, quaternion.y, quaternion.z, quaternion.w
+    return float(np.arctan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z))
+
+
+def moved(poses: ArrayLike, offset: ArrayLike, turn: ArrayLike = 0.0) -> Array:
+    """Go forward, left and up by `offset`, then turn left. A pose without yaw stays where it is."""
+    x, y, z, yaw = np.moveaxis(np.asarray(poses, float), -1, 0)
+    forward, left, up = np.moveaxis(np.asarray(offset, float), -1, 0)
+    cos, sin = np.nan_to_num(np.cos(yaw)), np.nan_to_num(np.sin(yaw))
+    return np.stack([x + forward * cos - left * sin, y + forward * sin + left * cos, z + up, wrap(yaw + turn)], -1)
+
+
+@dataclass(frozen=True)
+class Mount:
+    """Where the camera is on the boat. Pan is clockwise and tilt upward, in radians."""
+
+    position: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    pan: float = 0.0
+    tilt: float = 0.0
+    zoom: float | None = None
+
+    def camera_pose(self, base: ArrayLike) -> Array:
+        return moved(base, self.position, -self.pan)
+
+    def base_pose(self, camera: ArrayLike) -> Array:
+        return moved(moved(camera, (0, 0, 0), self.pan), np.negative(self.position))

@@ -1,0 +1,155 @@
+"""Typed settings. The defaults are the Kingfisher's and the papers'."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from lake_localizer.core.errors import UserError, one_line
+
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Sensor = Annotated[Literal["compass", "gps"], AnyCase]
+Position = tuple[float, float, float]
+Origin = tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)]]
+SENSOR_SECTIONS = ("topics", "camera", "gps", "compass")
+FIXED_BY_TRAINING = ("origin", "keyframes", "place_cnn", "pose_cnn", "surf_cnn", "training")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Topics(Section):
+    image: str | None = Field(None, description="Image or CompressedImage topic")
+    camera_info: str | None = Field(None, description="CameraInfo topic")
+    pan: str | None = Field(None, description="Topic with the camera's pan and tilt")
+    fix: str | None = Field(None, description="NavSatFix topic")
+    heading: str | None = Field(None, description="Imu or compass topic")
+
+
+class Camera(Section):
+    position: Position = Field((-0.43, 0.0, 0.255), description="Metres forward, left and up from base_link")
+    fixed_pan_deg: float | None = Field(None, ge=-360, le=360, description="Pan of a fixed camera; 90 is starboard")
+    fixed_tilt_deg: float = Field(0.0, ge=-90, le=90, description="Upward tilt, where no topic gives it")
+    pan_direction: Annotated[Literal["clockwise", "anticlockwise"], AnyCase] = "clockwise"
+    max_pan_age_s: float = Field(3.0, gt=0, le=3600, description="Seconds after which a pan is stale")
+    calibration: str | None = Field(None, description="camera_calibration YAML, for an uncalibrated camera_info")
+
+
+class Gps(Section):
+    position: Position = Field((0.08, -0.118, 0.01), description="The antenna, from base_link")
+    max_gap_s: float = Field(3.0, gt=0, le=3600, description="No label is interpolated across a longer gap")
+    sigma_m: float = Field(1.5, gt=0, le=100, description="The error along each axis")
+    symphony_epsg: int = Field(32632, description="The grid of x and y in a Symphony folder")
+
+
+class Compass(Section):
+    convention: Annotated[Literal["enu", "ned", "upside_down"], AnyCase] = "enu"
+    unit: Annotated[Literal["radians", "degrees"], AnyCase] = "radians"
+    declination_deg: float = Field(0.0, ge=-180, le=180, description="Magnetic declination, east positive")
+    sigma_deg: float = Field(4.0, gt=0, le=90, description="The error of a heading")
+
+
+class Runtime(Section):
+    provider: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = Field("auto", description="auto, cpu or cuda")
+    threads: int = Field(2, ge=1, le=256, description="CPU threads for ONNX Runtime")
+
+
+class Keyframes(Section):
+    weights: str = Field("facebook/dinov2-small", description="A Hugging Face name, or a folder")
+    blocks: int = Field(10, ge=1, le=40, description="Transformer blocks that are run")
+    spacing_m: float = Field(1.0, gt=0, description="Travel between keyframes; less on a short route")
+
+
+class Training(Section):
+    max_survey_gap_m: float = Field(1000.0, gt=0, description="Surveys further apart are of different lakes")
+    seed: int = Field(0, ge=0)
+
+
+class Settings(Section):
+    model: str | None = Field(None, description="The model folder")
+    origin: Origin | None = Field(None, description="Latitude and longitude of lake_map")
+    use: tuple[Sensor, ...] = Field((), description="Sensors that help the camera: compass, gps")
+    topics: Topics = Topics()
+    camera: Camera = Camera()
+    gps: Gps = Gps()
+    compass: Compass = Compass()
+    runtime: Runtime = Runtime()
+    keyframes: Keyframes = Keyframes()
+    training: Training = Training()
+
+    def changed(self, changes: Mapping[str, Any], source: object = "settings") -> Self:
+        try:
+            return self.model_validate(_merged(self.model_dump(), changes))
+        except ValidationError as error:
+            raise UserError(f"{source}: " + "; ".join(map(self._explain, error.errors()))) from error
+
+    def with_file(self, path: Path | str | None, only: tuple[str, ...] | None = None) -> Self:
+        """Apply a YAML file. The paths in it are relative to it."""
+        if not path:
+            return self
+        changes = read_yaml(Path(path))
+        if only and (others := sorted(changes.keys() - set(only))):
+            raise UserError(f"{path} may set only {', '.join(only)}: move {', '.join(others)} to the --config file")
+        folder = Path(path).resolve().parent
+        for section, key in (
+            (changes, "model"),
+            (changes.get("camera"), "calibration"),
+            (changes.get("keyframes"), "weights"),
+            (changes.get("pose_cnn"), "classifier"),
+        ):
+            if isinstance(section, dict) and isinstance(section.get(key), str):
+                target = folder / Path(section[key]).expanduser()
+                if key != "weights" or target.exists():
+                    section[key] = str(target)
+        return self.changed(changes, path)
+
+    def _explain(self, problem: Any) -> str:
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] != "extra_forbidden":
+            return f"{key} is {problem['input']!r}: {problem['msg'].lower()}"
+        close = get_close_matches(key, flatten(self.model_dump()), 1)
+        return f"unknown setting {key}" + (f" (did you mean {close[0]}?)" if close else "")
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """A YAML mapping, with its keys in lower case."""
+
+    def lowered(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        result = {str(key).strip().lower(): lowered(value) for key, value in node.items()}
+        if len(result) < len(node):
+            raise UserError(f"{path} has one key twice, in different letter case: remove one")
+        return result
+
+    try:
+        content = YAML(typ="safe", pure=True).load(path.read_bytes())
+    except OSError as error:
+        raise UserError(f"cannot read {one_line(error)}") from error
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}," if mark else ""
+        problem = getattr(error, "problem", None) or one_line(error)
+        raise UserError(f"{path}{where} is not valid UTF-8 YAML: {problem}") from error
+    if not isinstance(content, dict | None):
+        raise UserError(f"{path} must hold lines of the form 'key: value'")
+    return dict(lowered(content or {}))
+
+
+def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        is_section = isinstance(base.get(key), dict) and isinstance(value, dict | None)
+        merged[key] = _merged(base[key], value or {}) if is_section else value
+    return merged

@@ -1,0 +1,1 @@
+"""Recorded surveys and sensor messages, turned into frames and back."""
