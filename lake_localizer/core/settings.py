@@ -62,6 +62,7 @@ class Keyframes(Section):
     weights: str = Field("facebook/dinov2-small", description="A Hugging Face name, or a folder")
     blocks: int = Field(10, ge=1, le=40, description="Transformer blocks that are run")
     spacing_m: float = Field(1.0, gt=0, description="Travel between keyframes; less on a short route")
+    looks: int = Field(4, ge=1, le=1000, description="How many passes of each place are kept")
 
 
 class Training(Section):

@@ -1,0 +1,1 @@
+"""The default method: match DINOv2 patches with those of keyframes, then fit the pose to their depths."""

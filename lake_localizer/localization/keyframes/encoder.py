@@ -1,0 +1,38 @@
+"""An image to a grid of patch descriptors."""
+
+from pathlib import Path
+
+import numpy as np
+
+from lake_localizer.core.pose import Array
+from lake_localizer.core.settings import Runtime
+from lake_localizer.localization.sessions import Graph
+
+ROWS, COLUMNS, PATCH = 11, 16, 14
+IMAGE_SIZE = (COLUMNS * PATCH, ROWS * PATCH)
+DIMENSIONS = 128
+FLOAT_GRAPH, INT8_GRAPH = "encoder.onnx", "encoder.int8.onnx"
+PROJECTION_GRAPH, PRODUCT_GRAPH = "projection.onnx", "product.onnx"
+# A descriptor is a unit vector times SCALE, in 7 bits, so that no CPU saturates on a sum of two products.
+SCALE, LIMIT, ZERO = 180.0, 63, 128
+
+
+def open_encoder(folder: Path, runtime: Runtime) -> Graph:
+    """Pixels to DINOv2's tokens."""
+    return Graph(folder / INT8_GRAPH, runtime, for_gpu=folder / FLOAT_GRAPH)
+
+
+def centred(tokens: Array) -> Array:
+    """Without each row's mean, which says more of the season and the weather than of the place."""
+    tokens = tokens.astype(np.float32, copy=False)
+    return np.asarray(tokens - tokens.mean(-2, keepdims=True))
+
+
+class Projection:
+    """Tokens to descriptors, stored as unsigned bytes around ZERO."""
+
+    def __init__(self, folder: Path) -> None:
+        self._graph = Graph(folder / PROJECTION_GRAPH, Runtime(threads=1))
+
+    def __call__(self, tokens: Array) -> Array:
+        return (np.rint(self._graph(centred(tokens)) * SCALE).clip(-LIMIT, LIMIT) + ZERO).astype(np.uint8)

@@ -1,0 +1,89 @@
+"""Rays, points, and the camera pose that explains where points are seen.
+
+A ray is (left, up) per unit of distance ahead, for a level camera: the tilt and the lens are taken out. A point
+is a ray and its nearness, the inverse of that distance, so the far sky is a point like any other.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from lake_localizer.core.lens import Lens
+from lake_localizer.core.pose import Array, moved
+from lake_localizer.localization.belief import Gaussian, turned
+from lake_localizer.localization.keyframes.encoder import COLUMNS, ROWS
+
+GRID = np.array([COLUMNS, ROWS])
+PATCH_CENTRES = (np.stack(np.meshgrid(np.arange(COLUMNS), np.arange(ROWS)), -1).reshape(-1, 2) + 0.5) / GRID
+
+
+@dataclass(frozen=True)
+class Optics:
+    """Between rays and spots: positions in the image, from 0 to 1 across and down."""
+
+    lens: Lens
+    tilt: float
+
+    @cached_property
+    def _size(self) -> Array:
+        return np.array([self.lens.width, self.lens.height])
+
+    @cached_property
+    def _distortion(self) -> Array:
+        return np.array([*self.lens.distortion, *[0.0] * 8][:8])
+
+    def rays(self, spots: Array) -> Array:
+        pixels = (spots * self._size - 0.5).reshape(-1, 1, 2)
+        right, down = cv2.undistortPoints(pixels, self.lens.matrix, self._distortion).reshape(-1, 2).T
+        cos, sin = np.cos(self.tilt), np.sin(self.tilt)
+        return np.asarray(np.column_stack([-right, sin - down * cos]) / (cos + down * sin)[:, None])
+
+    def spots(self, rays: Array) -> Array:
+        """Good to a fraction of a patch, which is enough to know where to look."""
+        cos, sin = np.cos(self.tilt), np.sin(self.tilt)
+        flat = np.column_stack([-rays[:, 0], sin - rays[:, 1] * cos]) / np.maximum(cos + rays[:, 1:] * sin, 0.1)
+        radius2 = np.minimum((flat**2).sum(1, keepdims=True), 0.5)
+        bent = flat * (1 + radius2 * (self._distortion[0] + radius2 * self._distortion[1]))
+        return np.asarray((bent * (self.lens.fx, self.lens.fy) + (self.lens.cx, self.lens.cy) + 0.5) / self._size)
+
+
+def seen_from(pose: Array, points: Array, origins: Array) -> Array:
+    """Points, each known from the camera pose in `origins`, as the camera at `pose` has them."""
+    turn, cos, sin = origins[..., 3] - pose[3], np.cos(pose[3]), np.sin(pose[3])
+    east, north = origins[..., 0] - pose[0], origins[..., 1] - pose[1]
+    left, up, nearness = points.T
+    ahead = np.cos(turn) - left * np.sin(turn) + nearness * (east * cos + north * sin)
+    beside = np.sin(turn) + left * np.cos(turn) + nearness * (north * cos - east * sin)
+    return np.asarray(np.column_stack([beside, up, nearness]) / np.maximum(ahead, 0.05)[:, None])
+
+
+def solve_pose(
+    start: Array, points: Array, origins: Array, rays: Array, sigmas: Array, leeway: Array, rounds: int = 3
+) -> tuple[Gaussian, Array]:
+    """The pose from which the points lie on the rays, and each point's weight, near 0 for an outlier.
+
+    `sigmas` is the noise of each ray. `leeway` is how far from `start` the camera may be: forward, left and yaw, then
+    pitch, roll and height, which waves and the water level change, and which are solved for and dropped.
+    """
+    pose, total, stiffness = start, np.zeros(6), np.diag(leeway**-2.0)
+    slopes, scale = np.zeros((len(points), 2, 6)), 4.0
+    for _ in range(rounds):
+        left, up, nearness = seen_from(pose, points, origins).T
+        slopes[:, 0, 0], slopes[:, 1, 0], slopes[:, 0, 1] = left * nearness, up * nearness, -nearness
+        slopes[:, 0, 2], slopes[:, 1, 2] = -1 - left**2, -left * up
+        slopes[:, 0, 3], slopes[:, 1, 3] = -left * up, -1 - up**2
+        slopes[:, 0, 4], slopes[:, 1, 4], slopes[:, 1, 5] = up, -left, -nearness
+        misses = (rays - np.column_stack([left, up]) - slopes[..., 3:] @ total[3:]) / sigmas
+        lengths = np.einsum("ij,ij->i", misses, misses)
+        scale = max(2.0, float(np.median(lengths)))
+        weights = 1 / (1 + lengths / scale) ** 2
+        scaled = (slopes / sigmas[..., None]).reshape(-1, 6)
+        weighted = scaled * np.repeat(weights, 2)[:, None]
+        covariance = np.linalg.inv(weighted.T @ scaled + stiffness)
+        step = covariance @ (weighted.T @ misses.ravel() - stiffness @ total)
+        pose, total = moved(pose, (step[0], step[1], 0), step[2]), total + step
+    after = misses - (scaled @ step).reshape(-1, 2)
+    inliers = 1 / (1 + np.einsum("ij,ij->i", after, after) / 4) ** 2
+    return Gaussian(pose, turned(covariance[:3, :3] * scale / 2, pose[3])), inliers

@@ -1,0 +1,105 @@
+"""The stages of `keyframes`, in order."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from lake_localizer.core.frame import Frame
+from lake_localizer.core.pose import Array
+from lake_localizer.core.settings import Runtime
+from lake_localizer.localization.belief import Hypotheses, Motion, Observation, blend, turned
+from lake_localizer.localization.keyframes import flow
+from lake_localizer.localization.keyframes.encoder import COLUMNS, IMAGE_SIZE, ROWS, Projection, open_encoder
+from lake_localizer.localization.keyframes.geometry import Optics
+from lake_localizer.localization.keyframes.keyframe_map import KeyframeMap
+from lake_localizer.localization.keyframes.matcher import Matcher
+from lake_localizer.localization.keyframes.odometry import Odometry
+from lake_localizer.localization.keyframes.pose_fit import Fit, fit_pose, nearest_views, nearness_in_view
+from lake_localizer.localization.keyframes.search import Candidates, search, spread_over
+from lake_localizer.localization.method import Method
+from lake_localizer.localization.model import Model
+
+SAMPLE_WHILE_SURE, SAMPLE_WHILE_LOST = 64, 3200
+EVIDENCE_PER_Z, NEUTRAL_Z = 1.0, 2.6
+BREAK_DOUBT = 0.9  # that the camera is elsewhere, if an image does not follow on from the last
+MAP_DEPTH_ERROR, USUAL_DEPTH_ERROR = 0.1, 0.3
+FLOOR = 0.3
+
+
+class KeyframeMethod(Method):
+    def __init__(self, model: Model, runtime: Runtime) -> None:
+        super().__init__(model)
+        cv2.setNumThreads(1)  # its threads gain nothing on images this small, and fight those of ONNX Runtime
+        self.keyframes = KeyframeMap.of(model)
+        self._encoder, self._projection = open_encoder(model.path, runtime), Projection(model.path)
+        self.matcher = Matcher(model.path, runtime)
+        self.provider = self._encoder.provider
+        depths = self.keyframes.nearness[np.isfinite(self.keyframes.nearness)]
+        self._usual_nearness = np.full((ROWS, COLUMNS), np.median(depths)) if len(depths) else None
+        self._decoded: tuple[Frame, Array] | None = None
+        self.forget()
+
+    def forget(self) -> None:
+        self._odometry, self._looks = Odometry(), 0
+
+    def describe(self, frame: Frame) -> Array:
+        return self._projection(self._encoder(self._pixels(frame)))
+
+    def optics(self, frame: Frame) -> Optics | None:
+        lens = frame.lens or self.manifest.lens
+        return Optics(lens, frame.mount.tilt) if lens and frame.mount else None
+
+    def motion(self, frame: Frame, seconds: float) -> Motion:
+        if self._usual_nearness is None or not (optics := self.optics(frame)):
+            return super().motion(frame, seconds)
+        if seen := self._odometry.step(flow.grey(self._pixels(frame)), optics, seconds):
+            return seen
+        unseen = super().motion(frame, seconds)
+        return replace(unseen, novelty=1.0, doubt=max(unseen.doubt, BREAK_DOUBT))
+
+    def observe(self, frame: Frame, prior: Hypotheses | None) -> Observation:
+        query, optics = self.describe(frame), self.optics(frame)
+        found = search(query, optics, self.keyframes, *self._choose(prior), self.matcher, self.manifest.spacing)
+        scores = EVIDENCE_PER_Z * found.z_scores
+        tracked = prior is not None and len(prior.weights) > 0
+        likeliest = prior.poses[0] if prior and tracked else found.poses[scores.argmax()]
+        fit = None
+        if optics and self._usual_nearness is not None:
+            views = nearest_views(self.keyframes, likeliest, found.keyframes, found.cosines)
+            fit = fit_pose(query, optics, likeliest, self.keyframes, views, self.matcher, 1 if tracked else 2)
+            nearness, error = self._usual_nearness, USUAL_DEPTH_ERROR
+            if prior and tracked and prior.weights[0] > 0.5 and len(views):
+                nearness, error = nearness_in_view(self.keyframes, views, likeliest, optics, nearness), MAP_DEPTH_ERROR
+            if prior:
+                self._odometry.anchor(flow.grey(self._pixels(frame)), optics, nearness, error)
+        shared = self._shared_error(likeliest, found, fit)
+        none = EVIDENCE_PER_Z * NEUTRAL_Z
+        return Observation(found.poses, found.covariances, scores, none, shared, fit.gaussian if fit else None)
+
+    def _pixels(self, frame: Frame) -> Array:
+        if not self._decoded or self._decoded[0] is not frame:
+            self._decoded = frame, frame.image.decode(IMAGE_SIZE)
+        return self._decoded[1]
+
+    def _choose(self, prior: Hypotheses | None) -> tuple[Array, Array]:
+        """The keyframes near the prior, and a sample of all: a small one while the prior is sure."""
+        count = len(self.keyframes.poses)
+        if prior is None:
+            return np.empty(0, int), np.arange(count)
+        self._looks += 1
+        sure = prior.weights.sum() > 0.999
+        sample = spread_over(count, SAMPLE_WHILE_SURE if sure and count > 256 else SAMPLE_WHILE_LOST, self._looks)
+        radii = 0.6 * self.reach + 2 * np.sqrt(prior.covariances[:, 0, 0] + prior.covariances[:, 1, 1])
+        followed = zip(prior.poses[:3] if sure else prior.poses, np.minimum(radii, 3 * self.reach), strict=False)
+        return np.concatenate([np.empty(0, int), *(self.keyframes.around(*each) for each in followed)]), sample
+
+    def _shared_error(self, pose: Array, found: Candidates, fit: Fit | None) -> Array:
+        """The error of the labels here, and that of a match, which is the larger the more the shore has changed."""
+        nearest = np.linalg.norm(found.poses[:, :2] - pose[:2], axis=1).argsort()[:6]
+        position, yaw = self.keyframes.label_sigmas[fit.keyframes if fit else found.keyframes[nearest]].mean(0)
+        labels = np.diag([position**2, position**2, yaw**2])
+        self.debug = fit
+        if fit:
+            return labels + fit.gaussian.covariance * FLOOR
+        return np.asarray(labels + found.covariances[nearest[0]] * FLOOR)

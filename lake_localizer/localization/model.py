@@ -1,0 +1,112 @@
+"""The model folder: `model.json`, ONNX graphs and arrays."""
+
+import json
+import zlib
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from lake_localizer.core.errors import UserError
+from lake_localizer.core.geo import MapFrame
+from lake_localizer.core.lens import Lens
+from lake_localizer.core.pose import Array
+from lake_localizer.core.settings import FIXED_BY_TRAINING, Origin, Settings, flatten
+
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+THUMBNAIL_SIZE = (176, 120)
+
+
+class TrainingSurvey(BaseModel):
+    name: str
+    start: int  # nanoseconds
+    end: int
+    frames: int
+    labelled: int
+    skipped: dict[str, int] = {}
+    notices: list[str] = []
+    figures: dict[str, float] = {}
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    method: str
+    origin: Origin | None
+    settings: Settings
+    surveys: list[TrainingSurvey]
+    lens: Lens | None
+    zoom: float | None
+    speed: float  # the usual one of the training surveys, in map units a second
+    spacing: float  # between views
+    figures: dict[str, float] = {}  # what the method measured in training
+    checksums: dict[str, int] = {}
+
+
+def checksum(path: Path) -> int:
+    total = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            total = zlib.crc32(block, total)
+    return total
+
+
+def save_manifest(folder: Path, manifest: Manifest) -> None:
+    """Call it last: it records the checksums of the other files."""
+    files = sorted(path for path in folder.iterdir() if path.suffix in (".npy", ".onnx"))
+    complete = manifest.model_copy(update={"checksums": {path.name: checksum(path) for path in files}})
+    (folder / MANIFEST).write_text(complete.model_dump_json(indent=2))
+
+
+class Model:
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).expanduser()
+        self.name = self.path.resolve().name
+        self.manifest = self._read_manifest()
+        for name, expected in self.manifest.checksums.items():
+            if not (self.path / name).is_file() or checksum(self.path / name) != expected:
+                raise self._damaged(f"{name} is missing or changed")
+        self.map_frame = MapFrame(*self.manifest.origin) if self.manifest.origin else None
+
+    def _read_manifest(self) -> Manifest:
+        if not (self.path / MANIFEST).is_file():
+            raise UserError(f"there is no model at {self.path}: name a folder made by 'lake-localizer train'")
+        try:
+            content = json.loads((self.path / MANIFEST).read_bytes())
+            if content["format_version"] > FORMAT_VERSION:
+                versions = f"format {content['format_version']}, and this lake_localizer reads {FORMAT_VERSION}"
+                raise UserError(f"the model {self.path} is from a newer version ({versions}): upgrade lake_localizer")
+            return Manifest.model_validate(content)
+        except (ValueError, KeyError, TypeError, ValidationError) as error:
+            raise self._damaged(f"{MANIFEST} cannot be read") from error
+
+    def _damaged(self, cause: str) -> UserError:
+        return UserError(f"the model {self.path} is damaged ({cause}): copy or train it again")
+
+    def file(self, name: str) -> Path:
+        if name not in self.manifest.checksums:
+            raise self._damaged(f"it lists no {name}")
+        return self.path / name
+
+    def array(self, name: str) -> Array:
+        return np.asarray(np.load(self.file(f"{name}.npy"), mmap_mode="r"))
+
+    def settings(self, config: Path | str | None = None) -> Settings:
+        """The model's settings under those of a file, which may not change what training fixed."""
+        settings = self.manifest.settings.with_file(config)
+        trained, asked = (flatten(s.model_dump(include=set(FIXED_BY_TRAINING))) for s in (self.manifest.settings, settings))
+        for key, value in asked.items():
+            # The weights are in the graphs, wherever they once came from.
+            if value not in (trained[key], None) and key not in ("keyframes.weights", "pose_cnn.classifier"):
+                raise UserError(f"{config}: training fixed {key} at {trained[key]}; remove it, or train a new model")
+        return settings.changed({"origin": self.manifest.origin})
+
+    @cached_property
+    def poses(self) -> Array:
+        """The camera pose of every view: the mapped route."""
+        return np.array(self.array("poses"))
+
+    def thumbnail(self, view: int) -> bytes:
+        start, end = self.array("thumbnail_offsets")[view : view + 2]
+        return bytes(self.array("thumbnails")[start:end].tobytes())

@@ -1,0 +1,1 @@
+"""Build the map of the `keyframes` method."""

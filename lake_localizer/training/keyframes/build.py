@@ -1,0 +1,111 @@
+"""Build a `keyframes` model, or add to one: encode each survey, then align it with the map so far."""
+
+import shutil
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from lake_localizer.core.errors import Unusable
+from lake_localizer.core.pose import Array
+from lake_localizer.core.progress import progress
+from lake_localizer.localization.keyframes import encoder
+from lake_localizer.localization.keyframes.geometry import Optics
+from lake_localizer.localization.keyframes.matcher import Matcher
+from lake_localizer.localization.model import Manifest, Model, checksum
+from lake_localizer.training.cache import Cache, fingerprint
+from lake_localizer.training.keyframes import graphs
+from lake_localizer.training.keyframes.alignment import align
+from lake_localizer.training.keyframes.encoding import encode_survey
+from lake_localizer.training.keyframes.growing_map import GrowingMap
+from lake_localizer.training.labels import Labelled
+
+WHITENING_GRIDS = 1500
+
+
+def build(folder: Path, manifest: Manifest, labelled: list[Labelled], cache: Cache, base: Model | None) -> None:
+    """Fill the folder, and complete the manifest, whose last surveys are those of `labelled`."""
+    cv2.setNumThreads(1)
+    settings = manifest.settings
+    if base:
+        for graph in base.path.glob("*.onnx"):
+            shutil.copyfile(graph, folder / graph.name)
+    else:
+        graphs.write_encoder(folder, settings.keyframes, _sample_images(labelled[0]))
+    graph, weights = encoder.open_encoder(folder, settings.runtime), checksum(folder / encoder.INT8_GRAPH)
+    entries = [
+        cache.entry(
+            partial(encode_survey, each, manifest.spacing, graph),
+            *(fingerprint(each.survey), each.cameras.tobytes(), manifest.spacing, weights),
+        )
+        for each in labelled
+    ]
+    if not base:
+        share = WHITENING_GRIDS // len(entries) + 1
+        sample = [grid for tokens in map(_tokens, entries) for grid in tokens[:: len(tokens) // share + 1]]
+        graphs.write_matching(folder, *graphs.fit_projection(sample))
+
+    keyframes = GrowingMap.read(base.array) if base else None
+    projection, matcher = encoder.Projection(folder), Matcher(folder, settings.runtime)
+    first = len(manifest.surveys) - len(labelled)
+    for number, (each, entry) in enumerate(progress(list(zip(labelled, entries, strict=True)), "Aligning"), first):
+        new = _keyframes_of(entry, each, number, projection)
+        if keyframes:
+            lens = each.survey.reference().lens
+            optics = [Optics(lens, tilt) if lens else None for tilt in np.load(entry / "tilts.npy")]
+            aligned = align(keyframes, new, optics, matcher, manifest.spacing)
+            manifest.surveys[number].figures = aligned.figures
+            new = aligned.old.joined(aligned.new).thinned(settings.keyframes.looks, manifest.spacing)
+        keyframes = new
+    assert keyframes
+    _assess(keyframes, manifest)
+    keyframes.save(folder)
+
+
+def _sample_images(labelled: Labelled) -> list[Array]:
+    images = []
+    for frame in labelled.survey.frames(labelled.numbers[:3].tolist()):
+        with suppress(Unusable):
+            images.append(frame.image.decode(encoder.IMAGE_SIZE))
+    return images or [np.zeros((*encoder.IMAGE_SIZE[::-1], 3), np.uint8)]
+
+
+def _tokens(entry: Path) -> Array:
+    count = len(np.load(entry / "stamps.npy"))
+    return np.memmap(entry / "tokens", np.float16, "r").reshape(count, encoder.ROWS, encoder.COLUMNS, -1)
+
+
+def _keyframes_of(entry: Path, labelled: Labelled, number: int, projection: encoder.Projection) -> GrowingMap:
+    poses, settings = np.load(entry / "poses.npy"), labelled.survey.settings
+    sigmas = (settings.gps.sigma_m, np.radians(settings.compass.sigma_deg))
+    return GrowingMap.read(
+        lambda name: np.load(entry / f"{name}.npy"),
+        descriptors=np.array([projection(grid) for grid in _tokens(entry)]),
+        # Listed poses are taken as exact, until another survey shows otherwise.
+        label_sigmas=np.tile(sigmas if labelled.survey.reference().sensors else (0.0, 0.0), (len(poses), 1)),
+        recorded=poses.copy(),
+        surveys=np.full(len(poses), number),
+        votes=np.ones(len(poses), int),
+        likeness=np.zeros(len(poses)),
+    )
+
+
+def _assess(keyframes: GrowingMap, manifest: Manifest) -> None:
+    """Set the uncertainties from how well the surveys agreed, each being new to the map that it was compared with."""
+    compared = [survey.figures for survey in manifest.surveys if "label_sigma_m" in survey.figures]
+    manifest.figures = {"keyframes": len(keyframes.poses), "with_depth": float(np.isfinite(keyframes.nearness).mean())}
+    if not compared:
+        return
+    shares = [figures["matched"] for figures in compared]
+    sigmas = np.sqrt(np.average([[f["label_sigma_m"] ** 2, f["label_sigma_rad"] ** 2] for f in compared], 0, shares))
+    joined = keyframes.votes > 1
+    keyframes.label_sigmas[joined] = sigmas / np.sqrt(keyframes.votes[joined, None])
+    keyframes.label_sigmas[~joined] = np.maximum(keyframes.label_sigmas[~joined], sigmas)
+    manifest.figures["fit_variance_ratio"] = float(np.average([f["fit_variance_ratio"] for f in compared], 0, shares))
+    moves = keyframes.poses - keyframes.recorded
+    for number, survey in enumerate(manifest.surveys):
+        if (own := joined & (keyframes.surveys == number)).any():
+            survey.figures["gps_off_m"] = float(np.median(np.hypot(*moves[own, :2].T)))
+            survey.figures["compass_off_deg"] = float(np.median(abs(np.angle(np.exp(1j * moves[own, 3]), deg=True))))

@@ -1,0 +1,55 @@
+"""One pass over a survey: the tokens, depths and thumbnails of its keyframes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from lake_localizer.core.errors import Unusable, UserError
+from lake_localizer.core.pose import Array
+from lake_localizer.core.progress import progress
+from lake_localizer.localization.keyframes import flow
+from lake_localizer.localization.keyframes.encoder import IMAGE_SIZE
+from lake_localizer.localization.keyframes.geometry import Optics
+from lake_localizer.localization.sessions import Graph
+from lake_localizer.training.keyframes.depth import FLOW_SIZE, Shot, patch_points
+from lake_localizer.training.labels import Labelled
+from lake_localizer.training.views import save_views, thumbnail
+
+
+def encode_survey(labelled: Labelled, spacing: float, encoder: Graph, folder: Path) -> None:
+    """Write `tokens` (raw half floats), `points`, `tilts`, `stamps` and the views into the folder."""
+    chosen = labelled.spaced(spacing)
+    frames = labelled.survey.frames(labelled.numbers[chosen].tolist())
+    stamps, tilts, poses, thumbnails = [], [], [], []
+
+    def shots() -> Iterator[Shot]:
+        title = f"Encoding {labelled.survey.name}"
+        with (folder / "tokens").open("wb") as tokens:
+            for frame, pose in progress(zip(frames, labelled.cameras[chosen], strict=True), title, len(chosen)):
+                try:
+                    small, larger = frame.image.decode(IMAGE_SIZE), frame.image.decode(FLOW_SIZE)
+                except Unusable:
+                    continue
+                tokens.write(encoder(small).astype(np.float16).tobytes())
+                lens, tilt = frame.lens or labelled.survey.reference().lens, frame.mount.tilt if frame.mount else 0.0
+                stamps.append(frame.stamp)
+                tilts.append(tilt)
+                poses.append(pose)
+                thumbnails.append(thumbnail(small))
+                yield Shot(flow.grey(larger), pose, Optics(lens, tilt) if lens and frame.mount else None)
+
+    points = np.array(list(_with_neighbours(shots())), np.float16)
+    if not stamps:
+        raise UserError(f"no image of {labelled.survey.path} can be decoded: leave it out")
+    for name, values in (("points", points), ("tilts", tilts), ("stamps", stamps)):
+        np.save(folder / f"{name}.npy", values)
+    save_views(folder, np.array(poses), thumbnails)
+
+
+def _with_neighbours(shots: Iterator[Shot]) -> Iterator[Array]:
+    before, shot = None, next(shots, None)
+    while shot:
+        after = next(shots, None)
+        yield patch_points(shot, [other for other in (before, after) if other])
+        before, shot = shot, after

@@ -1,0 +1,100 @@
+"""The labelled frames of the training surveys, checked and put into one map frame."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from lake_localizer.core.errors import UserError
+from lake_localizer.core.geo import MapFrame
+from lake_localizer.core.pose import SECOND, Array
+from lake_localizer.core.progress import progress
+from lake_localizer.core.settings import Settings
+from lake_localizer.localization.model import TrainingSurvey
+from lake_localizer.surveys.survey import Survey
+
+MAX_ORIGIN_DISTANCE_M = 20_000
+VIEWS_ON_A_SHORT_ROUTE = 100
+VIEW_TURN = np.radians(10)
+
+
+@dataclass
+class Labelled:
+    survey: Survey
+    numbers: Array  # of the labelled frames
+    stamps: Array
+    cameras: Array
+
+    def record(self) -> TrainingSurvey:
+        reference = self.survey.reference()
+        stamps = reference.base.stamps
+        counts = {"frames": len(stamps), "labelled": len(self.numbers), "skipped": dict(reference.skipped)}
+        notices = self.survey.notices + reference.notices
+        return TrainingSurvey(name=self.survey.name, start=stamps.min(), end=stamps.max(), notices=notices, **counts)
+
+    def spaced(self, spacing: float) -> Array:
+        """Which labelled frames to keep so that each has moved or turned from the last one kept."""
+        kept, last = [], (np.inf, np.inf, np.inf, 0.0)
+        for index, camera in enumerate(self.cameras.tolist()):
+            moved_on = sum((a - b) ** 2 for a, b in zip(camera[:3], last, strict=False)) >= (0.85 * spacing) ** 2
+            if moved_on or abs((camera[3] - last[3] + np.pi) % (2 * np.pi) - np.pi) >= VIEW_TURN:
+                kept.append(index)
+                last = camera
+        return np.array(kept)
+
+
+def read_labels(surveys: list[Survey], settings: Settings) -> tuple[list[Labelled], MapFrame | None]:
+    references = [survey.reference() for survey in progress(surveys, "Reading the surveys' sensors")]
+    pairs = list(zip(surveys, references, strict=True))
+    if clashes := [f"{survey.path}: {clash}" for survey, reference in pairs for clash in reference.clashes]:
+        cure = "Put each setting into a YAML file named like its survey, beside it, or into --config for all."
+        raise UserError("\n".join([*clashes, cure]))
+    for survey, reference in pairs:
+        if not reference.camera.known.any():
+            reasons = ", ".join(f"{reason}: {count}" for reason, count in reference.skipped.most_common(3))
+            cure = "for a fixed camera set camera.fixed_pan_deg" if "pan" in reasons else "leave it out"
+            raise UserError(f"{survey.path} has no frame with a pose ({reasons}): {cure}")
+    frames = [reference.camera.frame for reference in references if reference.camera.frame]
+    map_frame = MapFrame(*settings.origin) if settings.origin else None
+    if frames and not map_frame:
+        map_frame = MapFrame.near([frame.latitude for frame in frames], [frame.longitude for frame in frames])
+    labelled = []
+    for survey, reference in pairs:
+        track = reference.camera.to(map_frame) if frames else reference.camera
+        numbers = np.flatnonzero(track.known)
+        labelled.append(Labelled(survey, numbers, track.stamps[numbers], track.poses[numbers]))
+    if frames:
+        check_one_lake({str(each.survey.path): each.cameras for each in labelled}, settings)
+        if (far := np.hypot(*labelled[0].cameras[:, :2].T).min()) > MAX_ORIGIN_DISTANCE_M:
+            cure = "use surveys of the model's lake, or set origin: [latitude, longitude] on this one"
+            raise UserError(f"{surveys[0].path} is {far / 1000:,.0f} km from the origin: {cure}")
+    return labelled, map_frame
+
+
+def check_one_lake(routes: dict[str, Array], settings: Settings) -> None:
+    """Every route must be near the first, or near one that is."""
+    (first, joined), *waiting = ((name, poses[:: len(poses) // 500 + 1, :2]) for name, poses in routes.items())
+    while waiting:
+        tree = KDTree(np.nan_to_num(joined, posinf=1e9))
+        gaps = [tree.query(np.nan_to_num(points, posinf=1e9))[0].min() for _, points in waiting]
+        near = [gap <= settings.training.max_survey_gap_m for gap in gaps]
+        if not any(near):
+            cure = "train a model for each lake, or raise training.max_survey_gap_m"
+            raise UserError(f"{waiting[0][0]} is {gaps[0] / 1000:,.1f} km from {first}: {cure}")
+        joined = np.vstack([joined, *(points for (_, points), close in zip(waiting, near, strict=True) if close)])
+        waiting = [route for route, close in zip(waiting, near, strict=True) if not close]
+
+
+def usual_speed(labelled: list[Labelled]) -> float:
+    """What the camera does while it moves: the upper quartile, so that time at the dock does not count."""
+    speeds = [np.empty(0)]
+    for each in labelled:
+        seconds = np.diff(each.stamps) / SECOND
+        speeds.append(np.linalg.norm(np.diff(each.cameras[:, :3], axis=0), axis=1)[seconds > 0] / seconds[seconds > 0])
+    return max(0.01, float(np.quantile(np.concatenate(speeds), 0.75))) if sum(map(len, speeds)) else 1.0
+
+
+def view_spacing(labelled: list[Labelled], settings: Settings) -> float:
+    """The setting, or less on a route so short that it would get only a few views."""
+    length = max(np.linalg.norm(np.diff(each.cameras[:, :3], axis=0), axis=1).sum() for each in labelled)
+    return float(np.clip(length / VIEWS_ON_A_SHORT_ROUTE, 0.02 * settings.keyframes.spacing_m, settings.keyframes.spacing_m))
