@@ -49,6 +49,7 @@ setup(
         "console_scripts": [
             f"lake-localizer = {PACKAGE}.cli.main:main",
             f"localizer_node = {PACKAGE}.nodes.localizer:main",
+            f"plan_launch = {PACKAGE}.nodes.plan:main",
             f"replay_node = {PACKAGE}.nodes.replay:main",
             f"comparison_node = {PACKAGE}.nodes.comparison:main",
         ]

@@ -36,19 +36,21 @@ def check_folder(out: Path, kind: str, replace: bool = True) -> None:
 
 
 @contextmanager
-def whole_folder(out: Path, kind: str, replace: bool = True) -> Iterator[Path]:
-    """Yield a folder to fill, which becomes `out` if the block succeeds."""
-    check_folder(out, kind, replace)
+def whole_folder(out: Path, kind: str, replace: bool = True, keep_added: bool = False) -> Iterator[Path]:
+    """Yield a folder to fill, which becomes `out` if the block succeeds. With `keep_added` it starts as a copy."""
+    if not keep_added:
+        check_folder(out, kind, replace)
     out = out.resolve()
     if out == Path.cwd():
         raise UserError(f"the {kind} cannot replace the current folder: name a folder inside it")
     with _draft(out) as draft:
-        draft.mkdir()
+        shutil.copytree(out, draft) if keep_added else draft.mkdir()
         yield draft
         mark(draft, kind)
         for path in draft.rglob("*"):
             _flush(path)
-        check_folder(out, kind, replace)
+        if not keep_added:
+            check_folder(out, kind, replace)
         # A folder cannot be renamed onto a full one. Between the two renames, the old one waits beside it.
         previous = out.with_name(f"{out.name}.previous-{os.getpid()}")
         try:

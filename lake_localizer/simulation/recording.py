@@ -1,12 +1,16 @@
 """Record a survey of the demo lake as a ROS 2 bag, with its true poses beside it."""
 
 import math
+import multiprocessing
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from lake_localizer.core.errors import UserError
@@ -14,18 +18,19 @@ from lake_localizer.core.estimate import seconds_text
 from lake_localizer.core.frame import Fix, Frame
 from lake_localizer.core.images import EncodedImage, to_jpeg
 from lake_localizer.core.lens import KINGFISHER_LENS
-from lake_localizer.core.outputs import whole_file, whole_folder
+from lake_localizer.core.outputs import kind_of, whole_file, whole_folder
 from lake_localizer.core.pose import SECOND, Mount
 from lake_localizer.core.progress import progress
-from lake_localizer.core.settings import Settings
+from lake_localizer.core.settings import Position, Settings
 from lake_localizer.simulation.camera import TILT, Camera
 from lake_localizer.simulation.lake import CENTRE, Lake
 from lake_localizer.simulation.voyage import TICKS_PER_SECOND, Voyage, sail
 from lake_localizer.simulation.weather import SEASONS, Weather
 from lake_localizer.surveys.bag_writer import new_message, write_bag
 from lake_localizer.surveys.messages import MessageMaker
+from lake_localizer.surveys.survey import SIMULATED
 
-TRUTH_HEADER = "time,latitude,longitude,yaw,simulated"
+TRUTH_HEADER = "time,latitude,longitude,yaw"
 TICK = SECOND // TICKS_PER_SECOND
 
 
@@ -52,27 +57,38 @@ def truth_beside(survey: Path) -> Path:
     return survey.with_name(f"{survey.name}.truth.csv")
 
 
-def simulate(out: Path, scenario: Scenario, quiet: bool = False) -> None:
+def simulate(out: Path, scenario: Scenario, settings: Settings) -> None:
     season = list(SEASONS).index(scenario.season)
     rng = np.random.default_rng([scenario.lake, season, scenario.seed])
     day = datetime(2014, SEASONS[scenario.season].month, 1, 9, tzinfo=UTC) + timedelta(days=scenario.seed % 3650)
-    with whole_file(truth_beside(out), TRUTH_HEADER) as truth, whole_folder(out, "simulated survey") as folder:
+    with whole_file(truth_beside(out), TRUTH_HEADER) as truth, whole_folder(out, SIMULATED) as folder:
         lake = Lake(scenario.length, scenario.lake)
         voyage = sail(lake, scenario.laps, scenario.gps_error, scenario.compass_error, rng)
         camera = Camera(lake, lake.things, Weather.draw(scenario.season, rng), rng)
         stamps = round(day.timestamp()) * SECOND + np.arange(len(voyage.poses)) * TICK
         shots = np.unique(np.arange(0, len(stamps) - 0.5, TICKS_PER_SECOND / scenario.rate).round().astype(int))
-        ticks = range(len(stamps)) if quiet else progress(range(len(stamps)), f"Simulating {out.name}")
-        write_bag(folder, _messages(voyage, camera, ((tick, int(stamps[tick])) for tick in ticks), set(shots.tolist())))
+        ticks = progress(range(len(stamps)), f"Simulating {out.name}") if multiprocessing.parent_process() is None else range(len(stamps))
+        write_bag(folder, _messages(voyage, camera, ((tick, int(stamps[tick])) for tick in ticks), set(shots.tolist()), settings.camera.position))
         x, y, _, yaw = voyage.poses[shots].T
         rows = zip(map(seconds_text, stamps[shots]), *CENTRE.to_degrees(x, y), yaw, strict=True)
-        truth.write_text("\n".join([TRUTH_HEADER, *("{},{:.9f},{:.9f},{:.6f},1".format(*row) for row in rows), ""]))
+        truth.write_text("\n".join([TRUTH_HEADER, *("{},{:.9f},{:.9f},{:.6f}".format(*row) for row in rows), ""]))
+
+
+def simulate_seasons(folder: Path, settings: Settings) -> list[Path]:
+    """The demo's surveys, winter last. Those that are there already are kept."""
+    scenarios = {folder / season: Scenario(season, rate=1.0 if season == "winter" else 1 / 3) for season in SEASONS}
+    # The longest first, so that the workers finish together.
+    if missing := [path for path in reversed(scenarios) if kind_of(path) != SIMULATED]:
+        with ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), cv2.setNumThreads, (1,)) as pool:
+            made = pool.map(simulate, missing, [scenarios[path] for path in missing], repeat(settings))
+            list(progress(made, "Simulating four seasons", len(missing)))
+    return list(scenarios)
 
 
 def _messages(
-    voyage: Voyage, camera: Camera, ticks: Iterator[tuple[int, int]], shots: set[int]
+    voyage: Voyage, camera: Camera, ticks: Iterator[tuple[int, int]], shots: set[int], position: Position
 ) -> Iterator[tuple[str, Any, int]]:
-    maker, position = MessageMaker(new_message, replayed=False), Settings().camera.position
+    maker = MessageMaker(new_message, replayed=False)
     fixes = np.column_stack(CENTRE.to_degrees(*voyage.fixes.T)).tolist()
     for tick, stamp in ticks:
         mount = Mount(position, float(voyage.pans[tick]), TILT)

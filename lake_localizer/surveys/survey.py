@@ -9,11 +9,14 @@ from pathlib import Path
 from lake_localizer.core.errors import Unusable
 from lake_localizer.core.frame import Frame
 from lake_localizer.core.images import MAX_IMAGE_BYTES, TOO_LARGE, EncodedImage
+from lake_localizer.core.outputs import kind_of
 from lake_localizer.core.settings import Settings
 from lake_localizer.surveys.assembler import Assembler
 from lake_localizer.surveys.reference import Reference, reference_from_sensors
 from lake_localizer.surveys.sensor_log import SensorLog
 from lake_localizer.surveys.topics import Roles, Topic
+
+SIMULATED = "simulated survey"
 
 
 class Survey(ABC):
@@ -22,6 +25,7 @@ class Survey(ABC):
     def __init__(self, path: Path, settings: Settings) -> None:
         self.path, self.settings = path, settings
         self.name = path.resolve().name
+        self.simulated = kind_of(path) == SIMULATED
         self.topics: dict[str, Topic] = {}
         self.roles = Roles()
         self.notices: list[str] = []

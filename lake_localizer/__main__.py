@@ -1,0 +1,4 @@
+from lake_localizer.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,28 @@
+"""Run models over a survey, and report."""
+
+from pathlib import Path
+from typing import Any
+
+from lake_localizer.core.errors import UserError
+from lake_localizer.core.outputs import whole_folder
+from lake_localizer.evaluation.metrics import Yardstick
+from lake_localizer.evaluation.report import REPORT, write_report
+from lake_localizer.evaluation.run import Run, localize
+from lake_localizer.localization.localizer import Localizer
+from lake_localizer.surveys.formats import open_survey
+from lake_localizer.surveys.truth import reference_track
+
+
+def evaluate(localizers: list[Localizer], path: Path, out: Path, reference: Path | None = None) -> dict[str, Any]:
+    with whole_folder(out, REPORT) as folder:
+        survey = open_survey(path, localizers[0].settings)
+        track = reference_track(survey, reference)
+        if not track.known.any():
+            raise UserError(f"{path} has no recorded poses to compare with: give --reference, or use localize")
+        runs = []
+        for localizer in localizers:
+            in_its_frame = track.to(localizer.model.map_frame)
+            estimates = list(localize(localizer, open_survey(path, localizer.settings)))
+            runs.append((Run(localizer.model, localizer.settings, estimates, localizer.single_frame), in_its_frame))
+        yardstick = Yardstick(reference.name) if reference else Yardstick.recorded(survey.reference().sensors)
+        return write_report(folder, runs, yardstick, survey)

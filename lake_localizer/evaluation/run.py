@@ -1,0 +1,58 @@
+"""A localizer's estimates over a survey, and the files that hold them."""
+
+import csv
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lake_localizer.core.errors import UserError
+from lake_localizer.core.estimate import POSE_COLUMNS, Estimate, seconds_text
+from lake_localizer.core.frame import NO_PAN, Frame
+from lake_localizer.core.geo import MapFrame
+from lake_localizer.core.progress import progress
+from lake_localizer.core.settings import Settings
+from lake_localizer.core.track import Track
+from lake_localizer.localization.localizer import Localizer
+from lake_localizer.localization.model import Model
+from lake_localizer.surveys.survey import Survey
+
+
+@dataclass
+class Run:
+    model: Model
+    settings: Settings
+    estimates: list[Estimate]
+    single_frame: bool = False
+
+    def track(self) -> Track:
+        poses = np.array([estimate.pose or (np.nan,) * 4 for estimate in self.estimates]).reshape(-1, 4)
+        return Track(np.array([estimate.stamp for estimate in self.estimates], np.int64), poses, self.model.map_frame)
+
+
+def localize(localizer: Localizer, survey: Survey) -> Iterator[Estimate]:
+    localizer.reset()
+    frames: Iterable[Frame] = progress(survey.frames(), f"Localizing with {localizer.model.name}", survey.frame_count)
+    has_pan = False
+    for frame in frames:
+        has_pan |= frame.mount is not None
+        yield localizer.update(frame)
+    if not has_pan:
+        cure = "name its topic with topics.pan, or for a fixed camera set camera.fixed_pan_deg (90 is starboard)"
+        raise UserError(f"every frame of {survey.path} has {NO_PAN}: {cure}")
+
+
+def write_poses(path: Path, estimates: Iterable[Estimate], map_frame: MapFrame | None) -> None:
+    with path.open("w", newline="") as file:
+        table = csv.DictWriter(file, POSE_COLUMNS, extrasaction="ignore")
+        table.writeheader()
+        table.writerows(estimate.to_row(map_frame) for estimate in estimates)
+
+
+def write_tum(path: Path, track: Track) -> None:
+    with path.open("w") as file:
+        for stamp, (x, y, z, yaw) in zip(track.stamps[track.known], track.poses[track.known].tolist(), strict=True):
+            half = yaw / 2 if math.isfinite(yaw) else 0.0
+            print(f"{seconds_text(stamp)} {x:.4f} {y:.4f} {z:.4f} 0 0 {math.sin(half):.8f} {math.cos(half):.8f}", file=file)

@@ -1,0 +1,106 @@
+"""localizer_node: images in, pose and place out."""
+
+import math
+
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseWithCovarianceStamped
+from sensor_msgs.msg import NavSatFix
+from std_srvs.srv import Empty
+from vision_msgs.msg import Classification, ObjectHypothesis
+
+from lake_localizer.core.estimate import Estimate
+from lake_localizer.core.frame import Frame
+from lake_localizer.core.geo import MAP_FRAME
+from lake_localizer.core.pose import Pose
+from lake_localizer.localization.localizer import TIME_JUMP, Localizer
+from lake_localizer.nodes import convert
+from lake_localizer.nodes.broadcaster import Broadcaster
+from lake_localizer.nodes.debug_image import DebugImage
+from lake_localizer.nodes.health import Health
+from lake_localizer.nodes.inputs import NewestImage, listen
+from lake_localizer.nodes.process import BEST_EFFORT, RELIABLE, LakeNode, run
+from lake_localizer.surveys.assembler import Assembler
+
+SETTING_PARAMETERS = {
+    "runtime": ("provider", "threads"),
+    "camera": ("fixed_pan_deg", "fixed_tilt_deg", "max_pan_age_s", "calibration"),
+}
+
+
+class LocalizerNode(LakeNode):
+    def __init__(self) -> None:
+        super().__init__("lake_localizer")
+        model, settings = self.load()
+        assert model
+        for section, keys in SETTING_PARAMETERS.items():
+            for key in keys:
+                settings = self.setting(settings, key, section, key)
+        use = self.parameter("use", ",".join(settings.use), "Sensors that help the camera: compass, gps or compass,gps")
+        settings = settings.changed({"use": use.replace(",", " ").split()}, "the parameter use")
+        settings = self.with_topics(settings, "image", "camera_info", "pan", "fix", "heading")
+        qos = RELIABLE if self.parameter("reliable", False, "Subscribe reliably, as large raw images need") else BEST_EFFORT
+        self._map_name = self.parameter("map_frame", MAP_FRAME, "The name of the map frame")
+        self._localizer, self._assembler = Localizer(model, settings), Assembler(settings)
+        self._newest_stamp, self._warning = 0, ""
+
+        self._pose = self.create_publisher(PoseWithCovarianceStamped, "~/pose", RELIABLE)
+        self._place = self.create_publisher(Classification, "~/place", RELIABLE)
+        self._fix = self.create_publisher(NavSatFix, "~/fix", RELIABLE)
+        self._status = self.create_publisher(DiagnosticArray, "~/status", RELIABLE)
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", RELIABLE)
+        self._tf, self._debug = Broadcaster(self, self._map_name), DebugImage(self, model)
+        self.create_subscription(PoseWithCovarianceStamped, "initialpose", self._seed, BEST_EFFORT)
+        self.create_service(Empty, "~/reset", self._reset)
+        roles = ("pan", "camera_info", "fix", *(["heading"] if "compass" in settings.use else []))
+        topics = listen(self, self._assembler, settings, qos, *roles)
+        self._camera = NewestImage(self, self._assembler, settings.topics.image or "", qos, self._localize)
+        self._health = Health(self._camera, topics["pan"], model.map_frame)
+        self.every(1.0, self._diagnose)
+        where = self._localizer.method.provider.removesuffix("ExecutionProvider")
+        self.get_logger().info(f"{model.manifest.method} model {model.name} on {where}, listening to {self._camera.topic}")
+
+    def _localize(self, frame: Frame) -> None:
+        estimate = self._localizer.update(frame)
+        late = self._newest_stamp - TIME_JUMP <= frame.stamp < self._newest_stamp
+        if not late:  # a filter downstream needs stamps that never go back
+            self._newest_stamp = frame.stamp
+            if estimate.pose:
+                self._publish(estimate, estimate.pose)
+        row = estimate.to_row(self._localizer.model.map_frame) | {"use": ",".join(self._localizer.settings.use)}
+        self._status.publish(convert.diagnostic(frame.stamp, self.get_name(), not estimate.pose, estimate.state, row))
+        self._health.note(frame, estimate)
+        self._debug.show(frame, estimate)
+
+    def _publish(self, estimate: Estimate, pose: Pose) -> None:
+        header = convert.header(estimate.stamp, self._map_name)
+        self._pose.publish(convert.pose_with_covariance(header, pose, estimate.covariance))
+        place = ObjectHypothesis(class_id=estimate.place, score=estimate.place_confidence)
+        self._place.publish(Classification(header=header, results=[place]))
+        if map_frame := self._localizer.model.map_frame:
+            self._fix.publish(convert.nav_sat_fix(estimate, pose, map_frame))
+        self._tf.send(estimate.stamp, pose)
+
+    def _seed(self, message: PoseWithCovarianceStamped) -> None:
+        pose = convert.pose_of(message.pose.pose)
+        if message.header.frame_id in (self._map_name, "") and all(map(math.isfinite, pose)):
+            self._localizer.reset(pose)
+        else:
+            self.get_logger().warning(f"ignored an initial pose: it must be a valid pose in {self._map_name}")
+
+    def _reset(self, _: Empty.Request, response: Empty.Response) -> Empty.Response:
+        self._localizer.reset()
+        return response
+
+    def _diagnose(self) -> None:
+        warning = self._health.warning() or self._tf.warning or ""
+        values = self._health.values() | {"provider": self._localizer.method.provider}
+        values |= {f"skipped: {reason}": count for reason, count in self._assembler.skipped.items()}
+        now, name = self.get_clock().now().nanoseconds, self.get_fully_qualified_name()
+        self._diagnostics.publish(convert.diagnostic(now, name, bool(warning), warning or str(values["state"]), values))
+        if warning and warning != self._warning:
+            self.get_logger().warning(warning)
+        self._warning = warning
+
+
+def main() -> None:
+    run(LocalizerNode)

@@ -1,0 +1,61 @@
+"""Generate the three ROS messages that have no wheel, into the running venv. For machines without ROS."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+PACKAGES = {  # what each needs, and its messages
+    "tf2_msgs": ("geometry_msgs", {"TFMessage": "geometry_msgs/TransformStamped[] transforms"}),
+    "vision_msgs": (
+        "std_msgs",
+        {
+            "ObjectHypothesis": "string class_id\nfloat64 score",
+            "Classification": "std_msgs/Header header\nObjectHypothesis[] results",
+        },
+    ),
+}
+MANIFEST = """<package format="3"><name>{name}</name><version>0.0.0</version><description>Generated</description>
+<maintainer email="maintainers@example.org">lake_localizer</maintainer><license>MIT</license>
+<member_of_group>rosidl_interface_packages</member_of_group><export><build_type>ament_cmake</build_type></export>
+</package>"""
+CMAKE = """cmake_minimum_required(VERSION 3.20)
+project({name})
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package({needs} REQUIRED)
+rosidl_generate_interfaces({name} {files} DEPENDENCIES {needs})
+ament_package()
+"""
+
+
+def main() -> None:
+    venv = Path(sys.prefix)
+    # The wheels name the headers of the machine that built them.
+    headers = f'INTERFACE_INCLUDE_DIRECTORIES "{sysconfig.get_path("include")};{np.get_include()}"'
+    for export in venv.glob("share/*/cmake/*__rosidl_generator_pyExport.cmake"):
+        export.write_text(re.sub(r'INTERFACE_INCLUDE_DIRECTORIES ".*"', headers, export.read_text()))
+    with TemporaryDirectory() as workspace:
+        for name, (needs, messages) in PACKAGES.items():
+            source = Path(workspace, "src", name)
+            (source / "msg").mkdir(parents=True)
+            for message, fields in messages.items():
+                (source / "msg" / f"{message}.msg").write_text(fields + "\n")
+            files = " ".join(f"msg/{message}.msg" for message in messages)
+            (source / "package.xml").write_text(MANIFEST.format(name=name))
+            (source / "CMakeLists.txt").write_text(CMAKE.format(name=name, needs=needs, files=files))
+        path = f"{venv / 'bin'}{os.pathsep}{os.environ['PATH']}"
+        environment = os.environ | {"AMENT_PREFIX_PATH": str(venv), "CMAKE_PREFIX_PATH": str(venv), "PATH": path}
+        options = ["--merge-install", "--cmake-args", "-DBUILD_TESTING=OFF", f"-DPython3_EXECUTABLE={sys.executable}"]
+        subprocess.run([sys.executable, "-m", "colcon", "build", *options], cwd=workspace, env=environment, check=True)
+        shutil.copytree(Path(workspace, "install", "lib"), venv / "lib", dirs_exist_ok=True)
+
+
+if __name__ == "__main__":
+    main()
