@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from lake_localizer.cli import localizing, simulating, surveying, training
+from lake_localizer.cli import localizing, simulating, studying, surveying, training
 from lake_localizer.core.errors import UserError, one_line
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ for command in (
     training.train,
     localizing.localize,
     localizing.evaluate,
+    studying.study,
 ):
     app.command()(command)
 

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from lake_localizer.core.errors import UserError, one_line
@@ -14,8 +14,8 @@ AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(valu
 Sensor = Annotated[Literal["compass", "gps"], AnyCase]
 Position = tuple[float, float, float]
 Origin = tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)]]
+FiveSizes = Annotated[tuple[PositiveInt, ...], Field(min_length=5, max_length=5)]
 SENSOR_SECTIONS = ("topics", "camera", "gps", "compass")
-FIXED_BY_TRAINING = ("origin", "keyframes", "place_cnn", "pose_cnn", "surf_cnn", "training")
 
 
 class Section(BaseModel):
@@ -65,7 +65,61 @@ class Keyframes(Section):
     looks: int = Field(4, ge=1, le=1000, description="How many passes of each place are kept")
 
 
+class Recipe(Section):
+    iterations: int = Field(ge=1)
+    batch_size: int = Field(32, ge=2, le=65536)
+    optimizer: Annotated[Literal["sgd", "adam"], AnyCase] = "sgd"
+    learning_rate: float = Field(gt=0)
+    momentum: float = Field(0.9, ge=0, lt=1)
+    weight_decay: float = Field(5e-4, ge=0)
+    dropout: float = Field(0.5, ge=0, lt=1)
+    max_gradient_norm: float | None = Field(None, gt=0)
+
+
+class CaffeNetRecipe(Recipe):
+    image_size: int = Field(227, ge=67, le=1024)
+    width: float = Field(1.0, gt=0, le=4, description="Times the published number of filters and neurons")
+    initialization: Annotated[Literal["paper", "he"], AnyCase] = "paper"
+    input_scale: float = Field(1.0, gt=0, description="What a pixel, less Caffe's mean, is multiplied by")
+    colour_jitter: float = Field(0.0, ge=0, le=1)
+
+
+class PlaceCnn(CaffeNetRecipe):
+    iterations: int = Field(300_000, ge=1)
+    learning_rate: float = Field(0.001, gt=0)
+    rate_steps: int = Field(10, ge=0, description="How often the rate falls, at even intervals")
+    rate_step_factor: float = Field(0.5, gt=0, le=1)
+    class_rule: Annotated[Literal["covered", "paper"], AnyCase] = "covered"
+
+
+class PoseCnn(CaffeNetRecipe):
+    iterations: int = Field(150_000, ge=1)
+    learning_rate: float = Field(5e-4, gt=0)
+    input_scale: float = Field(1 / 255, gt=0)
+    last_layer_learning_rate: float = Field(5e-4, gt=0)
+    last_layer_weight_decay: float = Field(2.5e-6, ge=0)
+    rate_periods: int = Field(6, ge=1, description="The rates halve after each: every 25,000 of 150,000 steps")
+    approach: Annotated[Literal["uniform", "conv1_doubled", "from_classifier"], AnyCase] = "conv1_doubled"
+    classifier: str | None = Field(None, description="The place-cnn model that from_classifier starts from")
+
+
+class SurfCnn(Recipe):
+    iterations: int = Field(10_000, ge=1)
+    optimizer: Annotated[Literal["sgd", "adam"], AnyCase] = "adam"
+    learning_rate: float = Field(5e-4, gt=0)
+    dropout: float = Field(0.0, ge=0, lt=1)
+    detector: Annotated[Literal["surf", "sift"], AnyCase] = "surf"
+    features: int = Field(300, ge=1, le=10_000)
+    filters: FiveSizes = (256, 256, 256, 512, 512)
+    kernel_widths: FiveSizes = (1, 1, 3, 3, 3)
+    hidden: int = Field(2250, ge=1)
+    rank_jitter: float = Field(1.0, ge=0, description="How much training reorders the features; 0 for not at all")
+
+
 class Training(Section):
+    max_frames: int = Field(300_000, ge=20, description="A network learns from at most this many, evenly spread")
+    mixed_precision: bool = True
+    checkpoint_seconds: float = Field(60.0, ge=0)
     max_survey_gap_m: float = Field(1000.0, gt=0, description="Surveys further apart are of different lakes")
     seed: int = Field(0, ge=0)
 
@@ -80,6 +134,9 @@ class Settings(Section):
     compass: Compass = Compass()
     runtime: Runtime = Runtime()
     keyframes: Keyframes = Keyframes()
+    place_cnn: PlaceCnn = PlaceCnn()
+    pose_cnn: PoseCnn = PoseCnn()
+    surf_cnn: SurfCnn = SurfCnn()
     training: Training = Training()
 
     def changed(self, changes: Mapping[str, Any], source: object = "settings") -> Self:

@@ -20,9 +20,15 @@ from lake_localizer.localization.belief import Gaussian, Observation, blend, dif
 from lake_localizer.localization.keyframes.method import KeyframeMethod
 from lake_localizer.localization.method import Method
 from lake_localizer.localization.model import Model
+from lake_localizer.localization.networks import PlaceMethod, RegressionMethod
 from lake_localizer.localization.tracker import Tracker
 
-METHODS: dict[str, Callable[[Model, Runtime], Method]] = {"keyframes": KeyframeMethod}
+METHODS: dict[str, Callable[[Model, Runtime], Method]] = {
+    "keyframes": KeyframeMethod,
+    "place-cnn": PlaceMethod,
+    "pose-cnn": RegressionMethod,
+    "surf-cnn": RegressionMethod,
+}
 NO_MATCH = "no sure match"
 SWING_MEMORY = int(1.5 * SECOND)
 TIME_JUMP = SECOND  # a stamp that goes back by less is a late frame, not a new run

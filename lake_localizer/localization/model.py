@@ -12,7 +12,7 @@ from lake_localizer.core.errors import UserError
 from lake_localizer.core.geo import MapFrame
 from lake_localizer.core.lens import Lens
 from lake_localizer.core.pose import Array
-from lake_localizer.core.settings import FIXED_BY_TRAINING, Origin, Settings, flatten
+from lake_localizer.core.settings import Origin, Settings, flatten
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
@@ -95,10 +95,11 @@ class Model:
     def settings(self, config: Path | str | None = None) -> Settings:
         """The model's settings under those of a file, which may not change what training fixed."""
         settings = self.manifest.settings.with_file(config)
-        trained, asked = (flatten(s.model_dump(include=set(FIXED_BY_TRAINING))) for s in (self.manifest.settings, settings))
+        fixed = {"origin", self.manifest.method.replace("-", "_")}
+        trained, asked = (flatten(each.model_dump(include=fixed)) for each in (self.manifest.settings, settings))
         for key, value in asked.items():
-            # The weights are in the graphs, wherever they once came from.
-            if value not in (trained[key], None) and key not in ("keyframes.weights", "pose_cnn.classifier"):
+            # A file that was trained with stays good, though its paths have moved or --iterations overrode it.
+            if value not in (trained[key], None) and not key.endswith((".weights", ".classifier", ".iterations")):
                 raise UserError(f"{config}: training fixed {key} at {trained[key]}; remove it, or train a new model")
         return settings.changed({"origin": self.manifest.origin})
 

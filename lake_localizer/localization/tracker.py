@@ -24,7 +24,7 @@ from lake_localizer.localization.belief import (
 MAX_HYPOTHESES = 40
 NEW_HYPOTHESES = 12
 SURE = 0.95
-MIN_DOUBT = 1e-14  # however long all has gone well, this much contrary evidence ends it
+MIN_DOUBT = 1e-25  # however long all has gone well, this much contrary evidence ends it
 ON_THE_MAP = 0.5  # the chance that a camera that is "somewhere else" is at a mapped place
 OFF_THE_MAP = -1.5  # the log-likelihood ratio of a hypothesis that no observed pose is near
 GATE = 16.0  # squared standard deviations
@@ -98,8 +98,6 @@ class Tracker:
         noise = observation.covariances[theirs] / max(novelty, 1e-3)
         drawn = fuse(old.poses[mine], old.covariances[mine], offsets, noise)
         shares = support / totals[mine]
-        if observation.fit:  # its own, finer measurement serves the hypothesis that it was made for
-            shares[mine == 0] = 0
         steps, shift = difference(drawn.pose, old.poses[mine]), np.zeros((count, 4))
         np.add.at(shift, mine, shares[:, None] * steps)
         changes = drawn.covariance - old.covariances[mine] + _outer(steps)

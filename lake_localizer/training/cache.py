@@ -29,14 +29,15 @@ class Cache:
 
 
 @contextmanager
-def cache_beside(out: Path) -> Iterator[Cache]:
+def cache_beside(out: Path, remove: bool = True) -> Iterator[Cache]:
     folder = out.resolve().with_name(f".{out.resolve().name}.cache")
     yield Cache(folder)
-    shutil.rmtree(folder, ignore_errors=True)
+    if remove:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def fingerprint(survey: Survey) -> object:
     """Changes when the survey's files or settings do."""
     files = sorted(survey.path.rglob("*")) if survey.path.is_dir() else [survey.path]
-    stats = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
-    return stats, survey.settings.topics, survey.settings.camera
+    stats = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
+    return stats, survey.frame_count, survey.settings.topics, survey.settings.camera

@@ -12,9 +12,14 @@ from lake_localizer.training.keyframes.build import build
 from lake_localizer.training.labels import Labelled, check_one_lake, read_labels, usual_speed, view_spacing
 
 
-def train(paths: list[Path], out: Path, settings: Settings, method: str = "keyframes", overwrite: bool = False) -> Manifest:
+def train(paths: list[Path], out: Path, settings: Settings, method: str = "keyframes", overwrite: bool = False) -> Manifest | None:
+    """Under torchrun, every process but the first gives None."""
     check_folder(out, "model", overwrite)
     labelled, manifest = start_model(paths, settings, method)
+    if method != "keyframes":
+        from lake_localizer.training.networks.build import train_network
+
+        return manifest if train_network(out, manifest, labelled, overwrite) else None
     with cache_beside(out) as cache, whole_folder(out, "model", overwrite) as folder:
         build(folder, manifest, labelled, cache, None)
         save_manifest(folder, manifest)

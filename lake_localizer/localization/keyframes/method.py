@@ -21,7 +21,7 @@ from lake_localizer.localization.method import Method
 from lake_localizer.localization.model import Model
 
 SAMPLE_WHILE_SURE, SAMPLE_WHILE_LOST = 64, 3200
-EVIDENCE_PER_Z, NEUTRAL_Z = 1.0, 2.6
+EVIDENCE_PER_Z, NEUTRAL_Z = 1.0, 4.0
 BREAK_DOUBT = 0.9  # that the camera is elsewhere, if an image does not follow on from the last
 MAP_DEPTH_ERROR, USUAL_DEPTH_ERROR = 0.1, 0.3
 FLOOR = 0.3

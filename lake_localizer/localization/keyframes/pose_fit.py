@@ -16,7 +16,8 @@ MIN_COSINE = 0.2
 MIN_MATCHES = 20
 PATCH_NOISE = 0.012  # radians, for a perfect match
 LEEWAY = np.array([3.0, 3.0, 0.3, 0.03, 0.02, 0.2])
-INFLATION = 30.0
+INFLATION = 5.0
+CHANCE_QUALITY, FULL_QUALITY = 0.14, 0.25
 _WINDOW = np.array([down * COLUMNS + right for down in (-1, 0, 1) for right in (-1, 0, 1)])
 
 
@@ -57,7 +58,10 @@ def fit_pose(
         used = visible[good]
         solved, inliers = solve_pose(start, points[used], origins[used], optics.rays(spots[good]), sigmas, LEEWAY)
         # Neighbouring patches and keyframes share their errors.
-        fit = Fit(Gaussian(solved.pose, solved.covariance * INFLATION), float(peaks.mean()), views)
+        quality = float(peaks.mean())
+        # Chance matches scatter around the expected cells, and would only confirm the start.
+        trust = np.clip((quality - CHANCE_QUALITY) / (FULL_QUALITY - CHANCE_QUALITY), 0.05, 1)
+        fit = Fit(Gaussian(solved.pose, solved.covariance * INFLATION / trust), quality, views)
         start = solved.pose
     return fit
 

@@ -12,7 +12,7 @@ from lake_localizer.localization.keyframes.keyframe_map import KeyframeMap
 from lake_localizer.localization.keyframes.matcher import Matcher
 
 # Chance matches score about this, at most; it stands in where a map is too small to show its own level.
-CHANCE_MEAN, CHANCE_SPREAD = 0.08, 0.03
+CHANCE_MEAN, CHANCE_SPREAD = 0.05, 0.02
 ORBIT = 0.12  # radians; a camera that circles what it looks at sees much the same
 
 
