@@ -52,7 +52,9 @@ def nodes(context):
         clock = {"use_sim_time": plan["rviz_sim_time"]}
         # Closing the window ends a replay, but never a boat's localizer.
         end = [Shutdown()] if plan["nodes"][0][0] == "replay_node" else []
-        actions.append(Node(executable=shutil.which("rviz2"), arguments=["-d", layout], parameters=[clock], on_exit=end, **shared))
+        actions.append(
+            Node(executable=shutil.which("rviz2"), arguments=["-d", layout], parameters=[clock], on_exit=end, **shared)
+        )
     elif plan["rviz"]:
         actions.append(LogInfo(msg=f"Going on without RViz: {'it is not installed' if has_display else 'no display'}"))
     for executable, name, values in plan["nodes"]:
@@ -61,8 +63,17 @@ def nodes(context):
         typed = {key: ParameterValue(value, value_type=type(value)) for key, value in values.items()}
         on_exit = ending(name, plan)
         actions.append(
-            Node(package=PACKAGE, executable=executable, name=name, parameters=[typed], output="screen",
-                 on_exit=on_exit, sigterm_timeout="120", sigkill_timeout="10", **shared)
+            Node(
+                package=PACKAGE,
+                executable=executable,
+                name=name,
+                parameters=[typed],
+                output="screen",
+                on_exit=on_exit,
+                sigterm_timeout="120",
+                sigkill_timeout="10",
+                **shared,
+            )
         )
     return actions
 
@@ -79,5 +90,8 @@ def ending(name, plan):
 
 
 def generate_launch_description():
-    declared = [DeclareLaunchArgument(name, default_value=default, description=text) for name, (default, text) in ARGUMENTS.items()]
+    declared = [
+        DeclareLaunchArgument(name, default_value=default, description=text)
+        for name, (default, text) in ARGUMENTS.items()
+    ]
     return LaunchDescription([*declared, OpaqueFunction(function=nodes)])

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -36,6 +37,9 @@ ament_package()
 
 
 def main() -> None:
+    if not find_spec("rclpy"):
+        print("There are no ROS 2 wheels for this platform, so the nodes and their tests are left out.")
+        return
     venv = Path(sys.prefix)
     # The wheels name the headers of the machine that built them.
     headers = f'INTERFACE_INCLUDE_DIRECTORIES "{sysconfig.get_path("include")};{np.get_include()}"'
@@ -53,7 +57,12 @@ def main() -> None:
         path = f"{venv / 'bin'}{os.pathsep}{os.environ['PATH']}"
         environment = os.environ | {"AMENT_PREFIX_PATH": str(venv), "CMAKE_PREFIX_PATH": str(venv), "PATH": path}
         options = ["--merge-install", "--cmake-args", "-DBUILD_TESTING=OFF", f"-DPython3_EXECUTABLE={sys.executable}"]
-        subprocess.run([sys.executable, "-m", "colcon", "build", *options], cwd=workspace, env=environment, check=True)
+        command = [sys.executable, "-m", "colcon", "build", *options]
+        built = subprocess.run(command, cwd=workspace, env=environment, capture_output=True, text=True, check=False)
+        if built.returncode:
+            sys.exit(
+                f"{built.stdout}{built.stderr}\nThe ROS messages did not build: are cmake, g++ and Python's headers there?"
+            )
         shutil.copytree(Path(workspace, "install", "lib"), venv / "lib", dirs_exist_ok=True)
 
 

@@ -49,7 +49,9 @@ def localize(
 
 def evaluate(
     models: Annotated[list[Path], Argument(metavar="MODEL...", help="Folders made by train.", exists=True)],
-    survey: Annotated[Path, Option("--survey", metavar="SURVEY", help="A survey that training never saw.", exists=True)],
+    survey: Annotated[
+        Path, Option("--survey", metavar="SURVEY", help="A survey that training never saw.", exists=True)
+    ],
     out: OutFolder,
     reference: Annotated[
         Path | None, Option(metavar="POSES.csv", help="True poses, in place of the recorded ones.", exists=True)

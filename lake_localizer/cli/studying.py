@@ -42,7 +42,9 @@ def study(
         check_folder(out, results.KIND)
     settings = (Settings(origin=Model(model).manifest.origin) if model else Settings()).with_file(config)
     if iterations:
-        settings = settings.changed({name: {"iterations": iterations} for name in ("place_cnn", "pose_cnn", "surf_cnn")})
+        settings = settings.changed(
+            {name: {"iterations": iterations} for name in ("place_cnn", "pose_cnn", "surf_cnn")}
+        )
     with cache_beside(out) as cache:
         bench = Bench(surveys, test, settings, out.resolve().with_name(f"{out.resolve().name}.networks"), cache)
         if bench.accelerator.num_processes > 1:

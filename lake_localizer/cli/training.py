@@ -43,11 +43,17 @@ def train(
     if manifest is None:
         return
     for survey in manifest.surveys[-len(surveys) :]:
-        print(f"{survey.name}: {survey.labelled:,} of {survey.frames:,} frames labelled; skipped {counted(survey.skipped)}")
+        print(
+            f"{survey.name}: {survey.labelled:,} of {survey.frames:,} frames labelled; skipped {counted(survey.skipped)}"
+        )
         for notice in survey.notices:
             print(f"  warning: {notice}")
         if "gps_off_m" in survey.figures:
-            print("  its GPS was {gps_off_m:.1f} m and its compass {compass_off_deg:.1f}° off the map".format(**survey.figures))
+            print(
+                "  its GPS was {gps_off_m:.1f} m and its compass {compass_off_deg:.1f}° off the map".format(
+                    **survey.figures
+                )
+            )
         if "matched" in survey.figures:
             sentence = "  {matched:.0%} matched earlier surveys; {contradicting:.0f} keyframes contradicted them and are left out"
             print(sentence.format(**survey.figures))

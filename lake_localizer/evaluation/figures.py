@@ -20,7 +20,9 @@ def _each(runs: Runs) -> list[tuple[str, Scored, str]]:
 def lake(runs: Runs, yardstick: Yardstick) -> Figure:
     figure, (panel,) = new_figure(size=(9, 6.5))
     first = next(iter(runs.values()))
-    panel.plot(*first.run.model.poses[:, :2].T, ".", color="#e0e0e0", markersize=9, label="mapped route", rasterized=True)
+    panel.plot(
+        *first.run.model.poses[:, :2].T, ".", color="#e0e0e0", markersize=9, label="mapped route", rasterized=True
+    )
     if first.reference.known.any():
         panel.plot(*first.reference.poses[:, :2].T, color="black", linewidth=0.9, label=plain(yardstick.name))
     for name, run, colour in _each(runs):
@@ -44,7 +46,9 @@ def over_time(runs: Runs, yardstick: Yardstick) -> Figure:
             panel.set_yscale("symlog", linthresh=2)
     panels[0].set_ylim(bottom=0)
     panels[-1].set_xlabel("time (min)")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False, markerscale=4)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False, markerscale=4
+    )
     return figure
 
 

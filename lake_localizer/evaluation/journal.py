@@ -33,8 +33,12 @@ class Journal:
             folder.rename(next(name for name in names if not name.exists()))
         check_folder(folder, KIND)
         folder.mkdir(parents=True, exist_ok=True)
-        self._files = {(name, i): self._path(name, i).open("w", newline="") for i in range(len(models)) for name in TABLES}
-        self._writers = {key: csv.DictWriter(file, TABLES[key[0]], extrasaction="ignore") for key, file in self._files.items()}
+        self._files = {
+            (name, i): self._path(name, i).open("w", newline="") for i in range(len(models)) for name in TABLES
+        }
+        self._writers = {
+            key: csv.DictWriter(file, TABLES[key[0]], extrasaction="ignore") for key, file in self._files.items()
+        }
         for writer in self._writers.values():
             writer.writeheader()
         mark(folder, KIND)

@@ -106,7 +106,7 @@ def cautions(run: Run, yardstick: Yardstick) -> list[str]:
     found = [
         f"this survey overlaps the training survey {survey.name} in time, so it may have been seen in training"
         for survey in run.model.manifest.surveys
-        if any(survey.start <= stamp <= survey.end for stamp in stamps)
+        if any(start <= stamp <= end for start, end in survey.spans for stamp in stamps)
     ]
     if shared := [sensor for sensor in run.settings.use if sensor in yardstick.sensors]:
         found.append(f"it used the {' and the '.join(shared)}, which it is also scored against")

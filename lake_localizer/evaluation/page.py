@@ -13,7 +13,9 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _TEMPLATES = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
 
 
-def new_figure(rows: int = 1, columns: int = 1, size: tuple[float, float] = (9, 3.4), **shared: Any) -> tuple[Figure, list[Axes]]:
+def new_figure(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (9, 3.4), **shared: Any
+) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=size, layout="constrained")
     panels: list[Axes] = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for panel in panels:

@@ -87,7 +87,10 @@ def metric_table(summary: dict[str, Any]) -> list[list[str]]:
     """A row per figure, after the row of names."""
     models = summary["models"]
     return [["", *models]] + [
-        [label.format(measure=summary["measure"]), *("–" if m[key] is None else form.format(m[key]) for m in models.values())]
+        [
+            label.format(measure=summary["measure"]),
+            *("–" if m[key] is None else form.format(m[key]) for m in models.values()),
+        ]
         for key, label, form in ROWS
     ]
 

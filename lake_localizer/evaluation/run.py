@@ -55,4 +55,7 @@ def write_tum(path: Path, track: Track) -> None:
     with path.open("w") as file:
         for stamp, (x, y, z, yaw) in zip(track.stamps[track.known], track.poses[track.known].tolist(), strict=True):
             half = yaw / 2 if math.isfinite(yaw) else 0.0
-            print(f"{seconds_text(stamp)} {x:.4f} {y:.4f} {z:.4f} 0 0 {math.sin(half):.8f} {math.cos(half):.8f}", file=file)
+            print(
+                f"{seconds_text(stamp)} {x:.4f} {y:.4f} {z:.4f} 0 0 {math.sin(half):.8f} {math.cos(half):.8f}",
+                file=file,
+            )

@@ -33,6 +33,7 @@ class Motion:
     covariance: Array
     novelty: float  # how much the view has changed; at 1 it is a new piece of evidence
     doubt: float = 0.0  # the chance that the camera is now somewhere else altogether
+    nearness: float = 0.0  # of the shore, if the step's length was judged from how far off the prior has it
     look: bool = True  # False if the step is so small and sure that an observation would add nothing
 
 

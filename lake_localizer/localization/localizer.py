@@ -17,6 +17,7 @@ from lake_localizer.core.pose import SECOND, Array, Mount, Pose, wrap
 from lake_localizer.core.settings import Runtime, Settings
 from lake_localizer.localization import aids
 from lake_localizer.localization.belief import Gaussian, Observation, blend, difference, levered
+from lake_localizer.localization.coasting import Coasting
 from lake_localizer.localization.keyframes.method import KeyframeMethod
 from lake_localizer.localization.method import Method
 from lake_localizer.localization.model import Model
@@ -61,6 +62,7 @@ class Localizer:
         self._novelty = 1.0
         self._pans: list[tuple[int, float]] = []
         self._observation: Observation | None = None
+        self._coasting = Coasting(self.model.manifest.speed, self.model.manifest.spacing, self.method.reach)
         self._tracker.reset()
         self.method.forget()
 
@@ -98,7 +100,7 @@ class Localizer:
 
     def _track(self, frame: Frame, mount: Mount) -> Gaussian | None:
         seconds = 0.0 if self._stamp is None else abs(frame.stamp - self._stamp) / SECOND
-        motion = self.method.motion(frame, seconds)
+        motion = self.method.motion(frame, seconds, self._coasting.motion(self._tracker.hypotheses, seconds))
         self._tracker.predict(motion)
         if self._seed:
             spread = np.diag([(self.method.reach / 2) ** 2] * 2 + [0.1])
@@ -142,7 +144,9 @@ class Localizer:
     def _view_keys(self, poses: Array) -> Array:
         """Points that are near each other for views that look alike."""
         yaw = poses[..., 3:]
-        return np.nan_to_num(np.hstack([poses[..., :3], self.method.reach * np.cos(yaw), self.method.reach * np.sin(yaw)]))
+        return np.nan_to_num(
+            np.hstack([poses[..., :3], self.method.reach * np.cos(yaw), self.method.reach * np.sin(yaw)])
+        )
 
 
 def _place(camera: Gaussian, observation: Observation) -> tuple[str, float]:

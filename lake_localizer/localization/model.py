@@ -21,8 +21,7 @@ THUMBNAIL_SIZE = (176, 120)
 
 class TrainingSurvey(BaseModel):
     name: str
-    start: int  # nanoseconds
-    end: int
+    spans: list[tuple[int, int]]  # first and last stamp of each unbroken recording
     frames: int
     labelled: int
     skipped: dict[str, int] = {}

@@ -44,7 +44,12 @@ class Tracker:
     def predict(self, motion: Motion) -> None:
         old = self.hypotheses
         poses = moved(old.poses, (motion.step[0], motion.step[1], 0), motion.step[2])
-        covariances = levered(old.covariances, poses - old.poses) + turned(motion.covariance, poses[:, 3])
+        # If the camera is nearer the shore than believed, the step was shorter than measured.
+        stretch = np.tile(np.eye(3), (len(poses), 1, 1))
+        ahead = np.nan_to_num(np.column_stack([np.cos(old.poses[:, 3]), np.sin(old.poses[:, 3])]))
+        stretch[:, :2, :2] -= motion.nearness * (poses - old.poses)[:, :2, None] * ahead[:, None]
+        covariances = levered(stretch @ old.covariances @ stretch.swapaxes(1, 2), poses - old.poses)
+        covariances += turned(motion.covariance, poses[:, 3])
         doubt = max(motion.doubt, MIN_DOUBT)
         self._elsewhere += doubt * old.weights.sum()
         self.hypotheses = Hypotheses(poses, covariances, old.weights * (1 - doubt))

@@ -46,7 +46,9 @@ class Broadcaster:
             times = np.array([(when - stamp) / SECOND for when, _ in self._odometry])
             axes, gap = np.array([at for _, at in self._odometry]).reshape(-1, 4).T, MAX_ODOMETRY_GAP_S
             odom = np.array([interpolate(np.zeros(1), times, axis, gap, gap, i == 3)[0] for i, axis in enumerate(axes)])
-            self.warning = None if np.isfinite(odom).all() else f"no TF: no odometry on {self._topic} near the image's stamp"
+            self.warning = (
+                None if np.isfinite(odom).all() else f"no TF: no odometry on {self._topic} near the image's stamp"
+            )
             if self.warning:
                 return
             pose, stamp = Pose(*moved(moved(pose, (0, 0, 0), -odom[3]), -odom[:3])), stamp + round(self._ahead * SECOND)

@@ -115,7 +115,9 @@ class ComparisonNode(LakeNode):
         sensors = ("gps", "compass") if self._models[0].map_frame else ()
         yardstick = Yardstick(Path(self._truth).name) if self._truth else Yardstick.recorded(sensors)
         summary = journal.report(yardstick, self._survey)
-        print(summary_text(summary, journal.folder) if summary else "No estimate came, so there is no report.", flush=True)
+        print(
+            summary_text(summary, journal.folder) if summary else "No estimate came, so there is no report.", flush=True
+        )
 
 
 def main() -> None:

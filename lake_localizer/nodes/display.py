@@ -70,7 +70,9 @@ class Display:
         pose, known = np.array(estimate.pose or [np.nan] * 4), math.isfinite(reference[0])
         if known:
             self._trails[2].add(estimate.stamp, reference)
-            self._reference.publish(PoseStamped(header=convert.header(estimate.stamp), pose=convert.ros_pose(reference)))
+            self._reference.publish(
+                PoseStamped(header=convert.header(estimate.stamp), pose=convert.ros_pose(reference))
+            )
         if estimate.pose:
             self._trails[0].add(estimate.stamp, pose)
         if math.isfinite(distance := math.dist(pose[:3], reference[:3])):
@@ -95,4 +97,11 @@ class Display:
 def _marker(name: str, kind: int, size: tuple[Any, ...], colour: tuple[float, ...], shown: bool = True) -> Marker:
     scale = Vector3(**dict(zip("xyz", map(float, size), strict=True)))
     tint = ColorRGBA(**dict(zip("rgba", colour, strict=True)))
-    return Marker(header=convert.header(0), ns=name, type=kind, action=Marker.ADD if shown else Marker.DELETE, scale=scale, color=tint)
+    return Marker(
+        header=convert.header(0),
+        ns=name,
+        type=kind,
+        action=Marker.ADD if shown else Marker.DELETE,
+        scale=scale,
+        color=tint,
+    )

@@ -43,7 +43,9 @@ class Health:
         if not self._last:
             return None
         if self._last.reason == NO_PAN:
-            return f"no pose: {NO_PAN} on {self._pan_topic}; for a fixed camera set camera.fixed_pan_deg (90 is starboard)"
+            return (
+                f"no pose: {NO_PAN} on {self._pan_topic}; for a fixed camera set camera.fixed_pan_deg (90 is starboard)"
+            )
         if not self._last.pose:
             return f"lost: {self._last.reason}"
         if self._apart_since is not None and self._last.stamp - self._apart_since > DISAGREEMENT_S * SECOND:

@@ -23,7 +23,9 @@ def listen(node: LakeNode, assembler: Assembler, settings: Settings, qos: Any, *
         assembler.add(role, message, time.monotonic_ns())
 
     return {
-        role: node.create_subscription(SENSOR_TYPES[role], getattr(settings.topics, role), partial(take, role), qos).topic_name
+        role: node.create_subscription(
+            SENSOR_TYPES[role], getattr(settings.topics, role), partial(take, role), qos
+        ).topic_name
         for role in roles
     }
 
@@ -31,7 +33,9 @@ def listen(node: LakeNode, assembler: Assembler, settings: Settings, qos: Any, *
 class NewestImage:
     """Hands on only the newest image, so that latency cannot grow, and counts the others."""
 
-    def __init__(self, node: LakeNode, assembler: Assembler, topic: str, qos: Any, on_frame: Callable[[Frame], None]) -> None:
+    def __init__(
+        self, node: LakeNode, assembler: Assembler, topic: str, qos: Any, on_frame: Callable[[Frame], None]
+    ) -> None:
         self._node, self._assembler, self._name, self._qos, self._on_frame = node, assembler, topic, qos, on_frame
         self.topic: str = node.resolve_topic_name(topic)
         self.received = self.dropped = 0
@@ -48,7 +52,12 @@ class NewestImage:
     def _take(self, message: Any, info: dict[str, Any]) -> None:
         # A gap in the publisher's numbers is frames that the queue or the network lost. Not every RMW has them.
         sequence = info.get("publication_sequence_number")
-        if sequence and self._sequence and sequence > self._sequence + 1 and self._subscription.get_publisher_count() == 1:
+        if (
+            sequence
+            and self._sequence
+            and sequence > self._sequence + 1
+            and self._subscription.get_publisher_count() == 1
+        ):
             self.dropped += sequence - self._sequence - 1
         self.dropped += self._waiting is not None
         self._sequence, self._waiting, self._just_came = sequence, message, True
@@ -74,6 +83,10 @@ class NewestImage:
                 self._node.destroy_subscription(self._subscription)
                 self._subscribe(kind)
         topics = self._node.get_topic_names_and_types()
-        others = [name for name, kinds in topics if set(kinds) & IMAGE_TYPES.keys() and self._node.count_publishers(name)]
+        others = [
+            name for name, kinds in topics if set(kinds) & IMAGE_TYPES.keys() and self._node.count_publishers(name)
+        ]
         others = [name for name in others if not name.endswith("/debug_image/compressed")]
-        return f"no image on {self.topic}; image topics that exist: {', '.join(others) or 'none'} (parameter image_topic)"
+        return (
+            f"no image on {self.topic}; image topics that exist: {', '.join(others) or 'none'} (parameter image_topic)"
+        )

@@ -38,7 +38,11 @@ class LocalizerNode(LakeNode):
         use = self.parameter("use", ",".join(settings.use), "Sensors that help the camera: compass, gps or compass,gps")
         settings = settings.changed({"use": use.replace(",", " ").split()}, "the parameter use")
         settings = self.with_topics(settings, "image", "camera_info", "pan", "fix", "heading")
-        qos = RELIABLE if self.parameter("reliable", False, "Subscribe reliably, as large raw images need") else BEST_EFFORT
+        qos = (
+            RELIABLE
+            if self.parameter("reliable", False, "Subscribe reliably, as large raw images need")
+            else BEST_EFFORT
+        )
         self._map_name = self.parameter("map_frame", MAP_FRAME, "The name of the map frame")
         self._localizer, self._assembler = Localizer(model, settings), Assembler(settings)
         self._newest_stamp, self._warning = 0, ""
@@ -57,7 +61,9 @@ class LocalizerNode(LakeNode):
         self._health = Health(self._camera, topics["pan"], model.map_frame)
         self.every(1.0, self._diagnose)
         where = self._localizer.method.provider.removesuffix("ExecutionProvider")
-        self.get_logger().info(f"{model.manifest.method} model {model.name} on {where}, listening to {self._camera.topic}")
+        self.get_logger().info(
+            f"{model.manifest.method} model {model.name} on {where}, listening to {self._camera.topic}"
+        )
 
     def _localize(self, frame: Frame) -> None:
         estimate = self._localizer.update(frame)

@@ -30,7 +30,11 @@ def plan(words: list[str]) -> dict[str, Any]:
     settings = Settings().with_file(paths.get("config"))
     settings.changed({"use": given.get("use", "").replace(",", " ").split()}, "use:=")
     rate, start = _number(given, "rate", 1.0), _number(given, "start", 0.0)
-    rviz, loop, with_localizer = _flag(given, "rviz", True), _flag(given, "loop", False), _flag(given, "localizer", True)
+    rviz, loop, with_localizer = (
+        _flag(given, "rviz", True),
+        _flag(given, "loop", False),
+        _flag(given, "localizer", True),
+    )
     home = "replay" if "survey" in paths else ""
     if settings.model:
         paths.setdefault("model", settings.model)
@@ -57,8 +61,16 @@ def plan(words: list[str]) -> dict[str, Any]:
     nodes = []
     if replaying:  # whatever the settings call the boat's own topics, these are the replay's
         localizer |= {f"{role}_topic": topic for role, topic in KINGFISHER_TOPICS.items()} | {"reliable": True}
-        replay = shared | some("survey", "reference") | {"rate": rate, "start": start, "loop": loop, "use_sim_time": False}
-        nodes.append(("replay_node", "replay", replay | {"localizers": ",".join(LOCALIZERS[: len(models)]), "await_comparison": True}))
+        replay = (
+            shared | some("survey", "reference") | {"rate": rate, "start": start, "loop": loop, "use_sim_time": False}
+        )
+        nodes.append(
+            (
+                "replay_node",
+                "replay",
+                replay | {"localizers": ",".join(LOCALIZERS[: len(models)]), "await_comparison": True},
+            )
+        )
     if with_localizer:
         nodes.append(("localizer_node", LOCALIZERS[0], localizer))
     if "compare" in paths:  # its origin may differ, so its frame has another name
@@ -81,7 +93,11 @@ def _demo() -> dict[str, str]:
     command = [sys.executable, "-m", "lake_localizer", "demo", "--no-replay", "--out", str(folder)]
     if subprocess.run(command, stdout=sys.stderr, check=False).returncode:
         raise UserError("the demo lake is not ready: see the line above, or give model:=DIR")
-    return {"model": str(folder / "model"), "survey": str(folder / "winter"), "reference": str(folder / "winter.truth.csv")}
+    return {
+        "model": str(folder / "model"),
+        "survey": str(folder / "winter"),
+        "reference": str(folder / "winter.truth.csv"),
+    }
 
 
 def _flag(given: dict[str, str], name: str, default: bool) -> bool:

@@ -45,7 +45,9 @@ class LakeNode(Node):  # type: ignore[misc]
         part = getattr(settings, section)
         field, current = type(part).model_fields[key], getattr(part, key)
         bounds = [getattr(rule, side) for rule in field.metadata for side in ("ge", "gt", "le") if hasattr(rule, side)]
-        value = self.parameter(name, "" if current is None and not bounds else current, field.description, tuple(bounds) or None)
+        value = self.parameter(
+            name, "" if current is None and not bounds else current, field.description, tuple(bounds) or None
+        )
         return settings if value in ("", None) else settings.changed({section: {key: value}}, f"the parameter {name}")
 
     def load(self, needs_model: bool = True) -> tuple[Model | None, Settings]:

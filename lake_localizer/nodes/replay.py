@@ -66,7 +66,9 @@ class ReplayNode(LakeNode):
         self._numbers = range(late_enough[0], len(track.stamps))
 
         kinds = SENSOR_TYPES | {"image": CompressedImage}
-        self._outputs = {role: self.create_publisher(kinds[role], topic, RELIABLE) for role, topic in KINGFISHER_TOPICS.items()}
+        self._outputs = {
+            role: self.create_publisher(kinds[role], topic, RELIABLE) for role, topic in KINGFISHER_TOPICS.items()
+        }
         self._pose = self.create_publisher(PoseStamped, "reference_pose", RELIABLE)
         self._time = self.create_publisher(Clock, "/clock", 10)
         self._finished = self.create_publisher(Header, "survey_finished", LATCHED)
@@ -96,7 +98,9 @@ class ReplayNode(LakeNode):
         yield from self._wait(time.monotonic() + SETTLE_S)
         while True:
             maker, due, first = MessageMaker(new_message, replayed=True), time.monotonic(), True
-            for frame, pose in zip(self._survey.frames(self._numbers), self._reference.poses[self._numbers], strict=True):
+            for frame, pose in zip(
+                self._survey.frames(self._numbers), self._reference.poses[self._numbers], strict=True
+            ):
                 if self._rate:
                     gap = 0 if first else np.clip((frame.stamp - self._stamp) / SECOND, 0, MAX_PAUSE_S)
                     due = yield from self._wait(max(due + gap / self._rate, time.monotonic() - 1), frame.stamp)

@@ -36,7 +36,9 @@ class Camera:
         lens = KINGFISHER_LENS
         pixels = np.stack(np.meshgrid(np.arange(lens.width), np.arange(lens.height)), -1) + 0.5
         left, up = Optics(lens, TILT).rays(pixels.reshape(-1, 2) / (lens.width, lens.height)).T.astype(np.float32)
-        self._lens_x, self._lens_y = (a.reshape(lens.height, -1) for a in (WIDTH / 2 - FOCAL * left, HORIZON - FOCAL * up))
+        self._lens_x, self._lens_y = (
+            a.reshape(lens.height, -1) for a in (WIDTH / 2 - FOCAL * left, HORIZON - FOCAL * up)
+        )
 
     def picture(self, position: complex, yaw: float, pitch: float = 0.0, roll: float = 0.0) -> Array:
         left = ((WIDTH / 2 - np.arange(WIDTH)) / FOCAL).astype(np.float32)
@@ -92,7 +94,9 @@ class Camera:
         dry = np.where((heights > 0).any(1), (heights > 0).argmax(1), len(RANGES) - 1).clip(1)
         wet_height, dry_height = heights[np.arange(RAYS), dry - 1], heights[np.arange(RAYS), dry]
         edge = RANGES[dry - 1] + np.diff(RANGES)[dry - 1] * (-wet_height / (dry_height - wet_height + 1e-6)).clip(0, 1)
-        waterline, ridge = (cv2.resize(a[None], (WIDTH, 1))[0] for a in (HORIZON + FOCAL * EYE_HEIGHT / edge, skyline[:, -1]))
+        waterline, ridge = (
+            cv2.resize(a[None], (WIDTH, 1))[0] for a in (HORIZON + FOCAL * EYE_HEIGHT / edge, skyline[:, -1])
+        )
         top, bottom = max(0, int(ridge.min())), min(HEIGHT, int(waterline.max()) + 2)
         rows = np.arange(top, bottom)
         ranges = np.array([np.interp(-rows, -line, RANGES) for line in skyline], np.float32).T
@@ -100,12 +104,16 @@ class Camera:
         colour = cv2.remap(self._land, *self._lake.to_grid(seen), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         fine = (seen - np.complex64(TILE_M * np.round(position / TILE_M))) * np.float32(TILE / TILE_M)
         grain = cv2.remap(self._grain, fine.real.copy(), fine.imag.copy(), cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
-        cv2.copyTo(cv2.multiply(colour, grain, scale=1 / 128), (rows[:, None] > ridge).view(np.uint8), canvas[top:bottom])
+        cv2.copyTo(
+            cv2.multiply(colour, grain, scale=1 / 128), (rows[:, None] > ridge).view(np.uint8), canvas[top:bottom]
+        )
         return skyline, waterline
 
     def _draw_things(self, canvas: Array, position: complex, yaw: float, skyline: Array) -> None:
         local = (self._spots - position) * np.exp(-1j * yaw)
-        in_view = (local.real > 2.5) & (local.real < RANGES[-1]) & (abs(local.imag) < 0.6 * local.real + self._sizes / 2)
+        in_view = (
+            (local.real > 2.5) & (local.real < RANGES[-1]) & (abs(local.imag) < 0.6 * local.real + self._sizes / 2)
+        )
         for index in sorted(np.flatnonzero(in_view), key=lambda i: -abs(local[i])):
             thing, at = self._things[index], local[index]
             facing = thing.facing * np.exp(-1j * yaw) if thing.facing else -at / abs(at)

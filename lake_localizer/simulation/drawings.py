@@ -52,11 +52,15 @@ def _wood(image: Array, rng: Rng, stems: int) -> Array:
         forks = rng.integers(2, 4, len(starts))
         starts, limbs = np.repeat(starts, forks), np.repeat(limbs, forks)
         starts = starts + limbs * rng.choice([1, 1, 0.6], len(limbs))
-        limbs = (limbs * np.exp(1j * rng.normal(0, spread, len(limbs))) - 0.12j * abs(limbs)) * rng.uniform(0.55, 0.85, len(limbs))
+        limbs = (limbs * np.exp(1j * rng.normal(0, spread, len(limbs))) - 0.12j * abs(limbs)) * rng.uniform(
+            0.55, 0.85, len(limbs)
+        )
     tips = levels[-1][1]
 
     def fitted(points: Array) -> Array:
-        return np.asarray(SIDE * (0.5 + 0.43 * points.real / abs(tips.real).max() + 1j * (1 - 0.93 * points.imag / tips.imag.min())))
+        return np.asarray(
+            SIDE * (0.5 + 0.43 * points.real / abs(tips.real).max() + 1j * (1 - 0.93 * points.imag / tips.imag.min()))
+        )
 
     for level, (starts, ends) in enumerate(levels):
         for start, end in zip(fitted(starts), fitted(ends), strict=True):
@@ -97,5 +101,10 @@ def _built(image: Array, kind: str, rng: Rng) -> None:
         box(0, 0, 1, 0.03 if kind == "wall" else 0.2, dark * 1.4)
         glass = rng.uniform(0.2, 0.45)
         for floor, bay in np.ndindex(floors, bays):
-            edges = (bay + 0.5 - glass) / bays, (floor + 0.35) / floors, (bay + 0.5 + glass) / bays, (floor + 0.72) / floors
+            edges = (
+                (bay + 0.5 - glass) / bays,
+                (floor + 0.35) / floors,
+                (bay + 0.5 + glass) / bays,
+                (floor + 0.72) / floors,
+            )
             box(*edges, dark * rng.uniform(0.7, 1.7))

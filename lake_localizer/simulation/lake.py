@@ -75,7 +75,9 @@ class Lake:
         """Each grid cell's distance from the water's edge, negative on the water."""
         columns, rows = self.to_grid(np.array(self.shore.real.max() + 1j * self.shore.imag.max() + MARGIN * (1 + 1j)))
         water = np.zeros((int(rows), int(columns)), np.uint8)
-        shore, island = (np.column_stack(self.to_grid(curve)).round().astype(np.int32) for curve in (self.shore, self._island))
+        shore, island = (
+            np.column_stack(self.to_grid(curve)).round().astype(np.int32) for curve in (self.shore, self._island)
+        )
         cv2.fillPoly(water, [shore], (1,))
         cv2.polylines(water, [island], False, (0,), round(2 * ISLAND_RADIUS / self.cell))
         outside, inside = (cv2.distanceTransform(mask, cv2.DIST_L2, 5) for mask in (1 - water, water))
@@ -109,7 +111,9 @@ class Lake:
             at, shape = self.shore[index] + outward[index] * rng.uniform(36, 52), rng.integers(SHAPES)
             front, side, height = rng.uniform(14, 30), rng.uniform(8, 12), rng.uniform(7, 12)
             things += [Thing("wall", shape, at + facing * side / 2, front, height, facing)]
-            things += [Thing("wall", shape, at + facing * way * front / 2, side, height, facing * way) for way in (1j, -1j)]
+            things += [
+                Thing("wall", shape, at + facing * way * front / 2, side, height, facing * way) for way in (1j, -1j)
+            ]
         for kind, count, reach, heights in (("bush", 16, (3, 4.7), (1.2, 3)), ("tree", 7, (0, 3), (5, 9))):
             for centre in rng.choice(self._island, count):
                 height, at = rng.uniform(*heights), centre + rng.uniform(*reach) * np.exp(1j * rng.uniform(0, 7))

@@ -67,8 +67,21 @@ def simulate(out: Path, scenario: Scenario, settings: Settings) -> None:
         camera = Camera(lake, lake.things, Weather.draw(scenario.season, rng), rng)
         stamps = round(day.timestamp()) * SECOND + np.arange(len(voyage.poses)) * TICK
         shots = np.unique(np.arange(0, len(stamps) - 0.5, TICKS_PER_SECOND / scenario.rate).round().astype(int))
-        ticks = progress(range(len(stamps)), f"Simulating {out.name}") if multiprocessing.parent_process() is None else range(len(stamps))
-        write_bag(folder, _messages(voyage, camera, ((tick, int(stamps[tick])) for tick in ticks), set(shots.tolist()), settings.camera.position))
+        ticks = (
+            progress(range(len(stamps)), f"Simulating {out.name}")
+            if multiprocessing.parent_process() is None
+            else range(len(stamps))
+        )
+        write_bag(
+            folder,
+            _messages(
+                voyage,
+                camera,
+                ((tick, int(stamps[tick])) for tick in ticks),
+                set(shots.tolist()),
+                settings.camera.position,
+            ),
+        )
         x, y, _, yaw = voyage.poses[shots].T
         rows = zip(map(seconds_text, stamps[shots]), *CENTRE.to_degrees(x, y), yaw, strict=True)
         truth.write_text("\n".join([TRUTH_HEADER, *("{},{:.9f},{:.9f},{:.6f}".format(*row) for row in rows), ""]))

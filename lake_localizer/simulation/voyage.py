@@ -36,7 +36,8 @@ def sail(lake: Lake, laps: float, gps_error: float, compass_error: float, rng: n
     speed = np.exp(wander(0.15, 60))
     along = np.cumsum(speed / speed.mean()) * SPEED / TICKS_PER_SECOND + rng.uniform(0, 5)
     inward, centre = (
-        np.interp(along, np.arange(len(curve)) * STEP, curve, period=route_m) for curve in (leftward(lake.route), lake.route)
+        np.interp(along, np.arange(len(curve)) * STEP, curve, period=route_m)
+        for curve in (leftward(lake.route), lake.route)
     )
     position = centre + inward * wander(0.9, 80).clip(-2.5, 2.5)
     yaw = np.angle(inward / 1j) + wander(np.radians(4), 9)

@@ -40,4 +40,6 @@ class Weather:
     def draw(cls, season: str, rng: np.random.Generator) -> "Weather":
         warmth = rng.normal(0, 0.035)
         light = rng.uniform(0.85, 1.12) * np.array([1 - warmth, 1, 1 + warmth])
-        return cls(SEASONS[season], rng.uniform(), light, rng.uniform(-2.8, -0.4), rng.uniform(-0.2, 0.25), rng.uniform(1, 5))
+        return cls(
+            SEASONS[season], rng.uniform(), light, rng.uniform(-2.8, -0.4), rng.uniform(-0.2, 0.25), rng.uniform(1, 5)
+        )

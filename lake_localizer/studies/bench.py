@@ -69,7 +69,13 @@ class Bench:
 
     def network(self, task: Task, store: Store, samples: Samples, validation: Samples) -> Model:
         settings = self.settings.changed({task.method.replace("-", "_"): task.recipe.model_dump()})
-        job = Job(task, store, samples, validation, self._manifest.model_copy(update={"method": task.method, "settings": settings}))
+        job = Job(
+            task,
+            store,
+            samples,
+            validation,
+            self._manifest.model_copy(update={"method": task.method, "settings": settings}),
+        )
         folder = self._networks / f"{task.method}-{self._cache.path(*job.key()).name}"
         if not folder.exists():
             run_job(job, folder, self._cache, self.accelerator)
@@ -80,7 +86,9 @@ class Bench:
     def use_classifier(self, path: Path) -> None:
         self._given = Model(path)
         if self._given.manifest.method != "place-cnn" or self._given.manifest.origin != self._manifest.origin:
-            raise UserError(f"--model must be a place-cnn model whose origin is {self._manifest.origin}, that of this study")
+            raise UserError(
+                f"--model must be a place-cnn model whose origin is {self._manifest.origin}, that of this study"
+            )
 
     def classifier(self, samples: Samples, tests: dict[str, Samples]) -> tuple[Model, PlaceTask, Store]:
         recipe = (self._given.manifest.settings if self._given else self.settings).place_cnn
@@ -93,7 +101,11 @@ class Bench:
         return self._given, task, store
 
     def caveat(self) -> str:
-        return f" The classifier is {self._given.name}, which may have been trained on the test frames." if self._given else ""
+        return (
+            f" The classifier is {self._given.name}, which may have been trained on the test frames."
+            if self._given
+            else ""
+        )
 
 
 def outputs_of(model: Model, task: Task, store: Store, samples: Samples) -> Array:

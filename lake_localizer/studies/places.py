@@ -18,7 +18,9 @@ def study(bench: Bench) -> Results:
     for protocol, frames in tests.items():
         test = store.usable(frames)
         steps = steps_between(task.classes[outputs_of(model, task, store, test).argmax(1)], place_of(test.cameras))
-        rows.append([protocol, len(test), float(np.mean(steps == 0)), float(np.mean(steps <= 1)), len(task.classes), coverage])
+        rows.append(
+            [protocol, len(test), float(np.mean(steps == 0)), float(np.mean(steps <= 1)), len(task.classes), coverage]
+        )
     figure, (panel,) = new_figure(size=(7, 5.5))
     panel.plot(*bench.frames.at_most(20_000).cameras[:, :2].T, ".", color="#d0d0d0", label="route", rasterized=True)
     panel.plot(*centre_of(task.classes)[:, :2].T, "s", color=COLOURS[0], markersize=4, label="kept classes")

@@ -29,7 +29,9 @@ def study(bench: Bench) -> Results:
     models, scatter = {}, {}
     for approach in APPROACHES:
         source = str(classifier.path) if approach == "from_classifier" else None
-        task = pose_task(bench.settings.pose_cnn.model_copy(update={"approach": approach, "classifier": source}), samples)
+        task = pose_task(
+            bench.settings.pose_cnn.model_copy(update={"approach": approach, "classifier": source}), samples
+        )
         store = bench.store(task, samples, *tests.values())
         models[approach] = bench.network(task, store, samples, tests[RANDOM])
         for protocol, frames in tests.items():
@@ -42,13 +44,20 @@ def study(bench: Bench) -> Results:
         rows.append(["the mean label", protocol, *error_figures(labels, task.centre)])
     budget = f" {len(samples):,} training frames, {task.recipe.iterations:,} steps for each approach."
     coverage = f" The kept classes cover {bench.coverage(np.array(classifier.array('places'))):.0%} of the route."
-    caption = "Published errors per label: 19.3, 18.3 and 20.9 m, on random frames; σx 11.8 m and σy 21 m for the second."
+    caption = (
+        "Published errors per label: 19.3, 18.3 and 20.9 m, on random frames; σx 11.8 m and σy 21 m for the second."
+    )
     figures = {
-        "figure_5": ("Figure 5. Equation 1 during training; the test frames are the random ones.", _losses(models, task.scale)),
+        "figure_5": (
+            "Figure 5. Equation 1 during training; the test frames are the random ones.",
+            _losses(models, task.scale),
+        ),
         "figure_6": ("Figure 6. The filters of conv1.", _filters(models)),
         "figure_7": ("Figure 7. Labels, predictions and errors of conv1_doubled.", _maps(scatter)),
     }
-    return Results("Pose regression", bench.describe() + budget + coverage + bench.caveat(), {"pose": (caption, rows)}, figures)
+    return Results(
+        "Pose regression", bench.describe() + budget + coverage + bench.caveat(), {"pose": (caption, rows)}, figures
+    )
 
 
 def _losses(models: dict[str, Model], scale: float) -> Figure:
@@ -69,7 +78,10 @@ def _filters(models: dict[str, Model]) -> Figure:
         filters = weights_of(model)["conv1.weight"].numpy()[:, ::-1].transpose(0, 2, 3, 1)
         filters, side = 0.5 + filters / (2 * abs(filters).max()), int(np.ceil(np.sqrt(len(filters))))
         padded = np.pad(filters, ((0, -len(filters) % side), (0, 1), (0, 1), (0, 0)), constant_values=1)
-        panel.imshow(np.vstack([np.hstack(list(row)) for row in padded.reshape(-1, side, *padded.shape[1:])]), interpolation="nearest")
+        panel.imshow(
+            np.vstack([np.hstack(list(row)) for row in padded.reshape(-1, side, *padded.shape[1:])]),
+            interpolation="nearest",
+        )
         panel.set_title(approach)
         panel.axis("off")
     return figure
@@ -87,5 +99,7 @@ def _maps(scatter: dict[str, tuple[Array, Array]]) -> Figure:
         errors.set_title("error of the position")
     for panel in panels:
         map_axes(panel)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False, markerscale=3)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False, markerscale=3
+    )
     return figure

@@ -74,8 +74,12 @@ def study(bench: Bench) -> Results:
     rows: list[list[Any]] = [["layer", "ratio", f"top-{TOP}", "ratio, seen half", "ratio, unseen half"]]
     for name, distances in (whole | ours).items():
         other = (halved | ours)[name]
-        rows.append([name, distances.ratio(), distances.in_top(), other.among(seen).ratio(), other.among(unseen).ratio()])
-    budget = f" {len(queries):,} queries that are in no prototype, {len(classes)} classes, {task.recipe.iterations:,} steps."
+        rows.append(
+            [name, distances.ratio(), distances.in_top(), other.among(seen).ratio(), other.among(unseen).ratio()]
+        )
+    budget = (
+        f" {len(queries):,} queries that are in no prototype, {len(classes)} classes, {task.recipe.iterations:,} steps."
+    )
     caption = (
         "Table I. The median distance to the wrong prototypes over that to the right one; at 1 a feature tells nothing. "
         "Published: 0.93 to 1.70 for the seen half, and 0.94 to 1.03 for the unseen. "
@@ -92,7 +96,9 @@ def study(bench: Bench) -> Results:
 
 def _layers(model: Model, task: PlaceTask) -> Features:
     network, weights = CaffeNet(task.recipe, 1, CAFFE_WEIGHTS).eval(), weights_of(model)
-    network.load_state_dict({name: weights[name] for name in network.state_dict() if name.startswith("conv")}, strict=False)
+    network.load_state_dict(
+        {name: weights[name] for name in network.state_dict() if name.startswith("conv")}, strict=False
+    )
 
     @torch.no_grad()
     def features(images: Array) -> dict[str, Array]:
@@ -111,7 +117,9 @@ def _keyframe_features(folder: Path, bench: Bench, fitted_on: Array) -> Features
 
     graphs.write_matching(folder, *graphs.fit_projection(tokens(fitted_on)))
     projection = encoder.Projection(folder)
-    return lambda images: {"keyframes": np.array([projection(grid) for grid in tokens(images)], np.float32) - encoder.ZERO}
+    return lambda images: {
+        "keyframes": np.array([projection(grid) for grid in tokens(images)], np.float32) - encoder.ZERO
+    }
 
 
 def _compare(
@@ -137,7 +145,9 @@ def _compare(
 
 def _example(image: Array, prototypes: dict[str, Array], row: int) -> Figure:
     figure, panels = new_figure(1, len(LAYERS) + 1, size=(11, 2))
-    for panel, (name, picture) in zip(panels, ({"image": image[..., ::-1]} | {n: p[row] for n, p in prototypes.items()}).items(), strict=True):
+    for panel, (name, picture) in zip(
+        panels, ({"image": image[..., ::-1]} | {n: p[row] for n, p in prototypes.items()}).items(), strict=True
+    ):
         panel.imshow(picture)
         panel.set_title(name)
         panel.axis("off")
@@ -149,8 +159,18 @@ def _spread(layers: dict[str, Distances]) -> Figure:
     for panel, (name, distances) in zip(panels, layers.items(), strict=True):
         classes, one_each = np.unique(distances.truth, return_index=True)
         right, wrong = (part[one_each] for part in distances.split())
-        panel.plot(np.repeat(classes, wrong.shape[1]), wrong.ravel(), ".", color=COLOURS[0], markersize=1.5, label="other classes", rasterized=True)
+        panel.plot(
+            np.repeat(classes, wrong.shape[1]),
+            wrong.ravel(),
+            ".",
+            color=COLOURS[0],
+            markersize=1.5,
+            label="other classes",
+            rasterized=True,
+        )
         panel.plot(classes, right, ".", color=COLOURS[1], markersize=5, label="own class")
         panel.set(title=name, xlabel="class", ylabel="cosine distance")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False, markerscale=3)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False, markerscale=3
+    )
     return figure

@@ -37,7 +37,9 @@ def publish(out: Path, study: str, results: Results) -> None:
             "title": results.title,
             "notes": results.notes,
             "tables": [(caption, as_text(rows)) for caption, rows in results.tables.values()],
-            "figures": [(caption, keep_figure(figure, folder, name)) for name, (caption, figure) in results.figures.items()],
+            "figures": [
+                (caption, keep_figure(figure, folder, name)) for name, (caption, figure) in results.figures.items()
+            ],
         }
         (folder / SECTIONS).write_text(json.dumps(sections))
         write_page(folder / "index.html", "studies.html", sections=sections.values())

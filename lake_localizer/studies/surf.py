@@ -43,4 +43,9 @@ def study(bench: Bench) -> Results:
     recipe = bench.settings.surf_cnn
     budget = f" {recipe.detector.upper()} features, {len(samples):,} training frames, {recipe.iterations:,} steps each."
     caption = "Published, with 300 features: 0.23 m on chess and 0.29 m on stairs."
-    return Results("SurfCNN", bench.describe() + budget, {"surf": (caption, rows)}, {"figure_2": ("Figure 2. Error against the number of features.", figure)})
+    return Results(
+        "SurfCNN",
+        bench.describe() + budget,
+        {"surf": (caption, rows)},
+        {"figure_2": ("Figure 2. Error against the number of features.", figure)},
+    )

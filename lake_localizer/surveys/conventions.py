@@ -35,7 +35,9 @@ def check_compass(readings: Array, course: Array, compass: Compass) -> tuple[Com
     best = max(options, key=agreement)
     if agreement(best) < 0.5:
         offset = np.angle(np.exp(1j * (true_heading(readings, compass) - course)).mean(), deg=True)
-        best = compass.model_copy(update={"declination_deg": round((compass.declination_deg + offset + 180) % 360 - 180)})
+        best = compass.model_copy(
+            update={"declination_deg": round((compass.declination_deg + offset + 180) % 360 - 180)}
+        )
     clash = f"the compass follows the GPS course only {agreement(compass):.0%} of the time"
     if agreement(best) >= max(0.5, agreement(compass) + 0.25):
         cures = [f"compass.{key}: {value}" for key, value in best if value != getattr(compass, key)]

@@ -26,7 +26,9 @@ def export(module: torch.nn.Module, inputs: list[Array], path: Path) -> None:
         for sample in inputs:
             expected, found = module(torch.tensor(sample)).numpy(), session.run(None, {"input": sample})[0]
             if not (gap := np.abs(found - expected).max()) <= 1e-3 * max(1, np.abs(expected).max()):
-                raise UserError(f"the ONNX graph differs from torch by {gap:.3g}: install the versions of the lock file")
+                raise UserError(
+                    f"the ONNX graph differs from torch by {gap:.3g}: install the versions of the lock file"
+                )
 
 
 def quantize(source: Path, target: Path) -> None:

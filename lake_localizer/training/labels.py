@@ -14,7 +14,8 @@ from lake_localizer.localization.model import TrainingSurvey
 from lake_localizer.surveys.survey import Survey
 
 MAX_ORIGIN_DISTANCE_M = 20_000
-VIEWS_ON_A_SHORT_ROUTE = 100
+VIEWS_ON_A_SHORT_ROUTE = 300
+BREAK_S = 3600
 VIEW_TURN = np.radians(10)
 
 
@@ -29,8 +30,10 @@ class Labelled:
         reference = self.survey.reference()
         stamps = reference.base.stamps
         counts = {"frames": len(stamps), "labelled": len(self.numbers), "skipped": dict(reference.skipped)}
+        parts = np.split(np.sort(stamps), np.flatnonzero(np.diff(np.sort(stamps)) > BREAK_S * SECOND) + 1)
+        spans = [(int(part[0]), int(part[-1])) for part in parts]
         notices = self.survey.notices + reference.notices
-        return TrainingSurvey(name=self.survey.name, start=stamps.min(), end=stamps.max(), notices=notices, **counts)
+        return TrainingSurvey(name=self.survey.name, spans=spans, notices=notices, **counts)
 
     def spaced(self, spacing: float) -> Array:
         """Which labelled frames to keep so that each has moved or turned from the last one kept."""
@@ -95,6 +98,10 @@ def usual_speed(labelled: list[Labelled]) -> float:
 
 
 def view_spacing(labelled: list[Labelled], settings: Settings) -> float:
-    """The setting, or less on a route so short that it would get only a few views."""
-    length = max(np.linalg.norm(np.diff(each.cameras[:, :3], axis=0), axis=1).sum() for each in labelled)
-    return float(np.clip(length / VIEWS_ON_A_SHORT_ROUTE, 0.02 * settings.keyframes.spacing_m, settings.keyframes.spacing_m))
+    """The setting; or less on a short route whose poses are listed, as indoors, and so are finer than a GPS's."""
+    spacing = settings.keyframes.spacing_m
+    if any(each.survey.reference().sensors for each in labelled):
+        return spacing
+    steps = max((np.linalg.norm(np.diff(each.cameras[:, :3], axis=0), axis=1) for each in labelled), key=np.sum)
+    finest = max(steps.sum() / VIEWS_ON_A_SHORT_ROUTE, np.median(steps) if len(steps) else 0, 0.02 * spacing)
+    return float(min(spacing, finest))

@@ -12,7 +12,9 @@ from lake_localizer.training.keyframes.build import build
 from lake_localizer.training.labels import Labelled, check_one_lake, read_labels, usual_speed, view_spacing
 
 
-def train(paths: list[Path], out: Path, settings: Settings, method: str = "keyframes", overwrite: bool = False) -> Manifest | None:
+def train(
+    paths: list[Path], out: Path, settings: Settings, method: str = "keyframes", overwrite: bool = False
+) -> Manifest | None:
     """Under torchrun, every process but the first gives None."""
     check_folder(out, "model", overwrite)
     labelled, manifest = start_model(paths, settings, method)
@@ -71,6 +73,6 @@ def _check_distinct(manifest: Manifest) -> None:
     """A survey that counted twice would make its own errors look confirmed."""
     seen = set()
     for survey in manifest.surveys:
-        if (key := (survey.name, survey.start, survey.end)) in seen:
+        if (key := (survey.name, *survey.spans)) in seen:
             raise UserError(f"the survey {survey.name} would be in the model twice: leave it out")
         seen.add(key)

@@ -31,7 +31,14 @@ def follow(before: Array, after: Array, spots: Array, guesses: Array, levels: in
     starts, ends = ((points * size - 0.5).astype(np.float32) for points in (spots, guesses))
     stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02)
     ends, found, error = cv2.calcOpticalFlowPyrLK(
-        before, after, starts, ends, winSize=(13, 13), maxLevel=levels, criteria=stop, flags=cv2.OPTFLOW_USE_INITIAL_FLOW
+        before,
+        after,
+        starts,
+        ends,
+        winSize=(13, 13),
+        maxLevel=levels,
+        criteria=stop,
+        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
     )
     inside = ((ends > 3) & (ends < size - 4)).all(1)
     return (ends + 0.5) / size, (found[:, 0] == 1) & inside & (error[:, 0] < 25)

@@ -21,10 +21,11 @@ from lake_localizer.localization.method import Method
 from lake_localizer.localization.model import Model
 
 SAMPLE_WHILE_SURE, SAMPLE_WHILE_LOST = 64, 3200
-EVIDENCE_PER_Z, NEUTRAL_Z = 1.0, 4.0
+# A z-score is the log-likelihood. It speaks for a place only above what the best of so many keyframes gets by chance.
+NEUTRAL_Z_BY_KEYFRAMES = {100: 2.8, 2000: 4.1}
 BREAK_DOUBT = 0.9  # that the camera is elsewhere, if an image does not follow on from the last
 MAP_DEPTH_ERROR, USUAL_DEPTH_ERROR = 0.1, 0.3
-FLOOR = 0.3
+SHARED_ANGLE, CHANGED_ANGLE = 0.003, 0.05  # radians that a fit is off for a whole view: always, and if nothing matches
 
 
 class KeyframeMethod(Method):
@@ -37,6 +38,10 @@ class KeyframeMethod(Method):
         self.provider = self._encoder.provider
         depths = self.keyframes.nearness[np.isfinite(self.keyframes.nearness)]
         self._usual_nearness = np.full((ROWS, COLUMNS), np.median(depths)) if len(depths) else None
+        sizes, levels = zip(*NEUTRAL_Z_BY_KEYFRAMES.items(), strict=True)
+        self._none = float(np.interp(np.log(len(model.poses)), np.log(sizes), levels))
+        self._blur = self.manifest.figures["view_blur_m"]
+        self.reach = max(self.reach, 3 * self._blur, 0.6 / float(np.median(depths)) if len(depths) else 0)
         self._decoded: tuple[Frame, Array] | None = None
         self.forget()
 
@@ -50,18 +55,17 @@ class KeyframeMethod(Method):
         lens = frame.lens or self.manifest.lens
         return Optics(lens, frame.mount.tilt) if lens and frame.mount else None
 
-    def motion(self, frame: Frame, seconds: float) -> Motion:
+    def motion(self, frame: Frame, seconds: float, guess: Motion) -> Motion:
         if self._usual_nearness is None or not (optics := self.optics(frame)):
-            return super().motion(frame, seconds)
+            return guess
         if seen := self._odometry.step(flow.grey(self._pixels(frame)), optics, seconds):
             return seen
-        unseen = super().motion(frame, seconds)
-        return replace(unseen, novelty=1.0, doubt=max(unseen.doubt, BREAK_DOUBT))
+        return replace(guess, novelty=1.0, doubt=max(guess.doubt, BREAK_DOUBT))
 
     def observe(self, frame: Frame, prior: Hypotheses | None) -> Observation:
         query, optics = self.describe(frame), self.optics(frame)
-        found = search(query, optics, self.keyframes, *self._choose(prior), self.matcher, self.manifest.spacing)
-        scores = EVIDENCE_PER_Z * found.z_scores
+        found = search(query, optics, self.keyframes, *self._choose(prior), self.matcher, self._blur)
+        scores = found.z_scores
         tracked = prior is not None and len(prior.weights) > 0
         likeliest = prior.poses[0] if prior and tracked else found.poses[scores.argmax()]
         fit = None
@@ -74,8 +78,7 @@ class KeyframeMethod(Method):
             if prior:
                 self._odometry.anchor(flow.grey(self._pixels(frame)), optics, nearness, error)
         shared = self._shared_error(likeliest, found, fit)
-        none = EVIDENCE_PER_Z * NEUTRAL_Z
-        return Observation(found.poses, found.covariances, scores, none, shared, fit.gaussian if fit else None)
+        return Observation(found.poses, found.covariances, scores, self._none, shared, fit.gaussian if fit else None)
 
     def _pixels(self, frame: Frame) -> Array:
         if not self._decoded or self._decoded[0] is not frame:
@@ -101,5 +104,7 @@ class KeyframeMethod(Method):
         labels = np.diag([position**2, position**2, yaw**2])
         self.debug = fit
         if fit:
-            return labels + fit.gaussian.covariance * FLOOR
-        return np.asarray(labels + found.covariances[nearest[0]] * FLOOR)
+            error = (SHARED_ANGLE + CHANGED_ANGLE * (1 - fit.quality)) ** 2
+            depth = 1 / self.keyframes.nearness[fit.keyframes].mean()
+            return labels + np.diag([error * depth**2, error * depth**2, error / 4])
+        return np.asarray(labels + found.covariances[nearest[0]] * 1.5)

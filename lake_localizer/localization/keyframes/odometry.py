@@ -14,6 +14,8 @@ NEW_VIEW = 0.03  # radians that the scene must move to be new evidence: a second
 NEW_EVIDENCE = 0.2
 MAX_WAIT_S = 0.95  # the map is consulted at least this often
 FLOW_NOISE = 0.001  # radians
+# Corners share their errors, and a wrong scale lasts for many steps, so both count more than once.
+ODOMETRY_INFLATION, SCALE_INFLATION = 3.0, 12.0
 LEEWAY = np.array([1.0, 1.0, 0.3, 0.03, 0.03, 0.02])
 ORIGIN = np.zeros(4)
 
@@ -29,7 +31,6 @@ class _Anchor:
     guesses: Array | None = None
     pose: Array = field(default_factory=ORIGIN.copy)  # of the last frame, from the anchor
     age_s: float = 0.0
-
 
 
 class Odometry:
@@ -57,7 +58,9 @@ class Odometry:
         points, rays = anchor.points[found], optics.rays(spots[found])
         # A wrong depth moves a point along its row. Up and down, the flow shows a turn whatever the depth.
         shift = float(np.median(abs(rays[:, 0] - points[:, 0])))
-        sigmas = np.tile([np.hypot(FLOW_NOISE, anchor.depth_error * min(shift, NEW_VIEW * 2)), FLOW_NOISE], (len(rays), 1))
+        sigmas = np.tile(
+            [np.hypot(FLOW_NOISE, anchor.depth_error * min(shift, NEW_VIEW * 2)), FLOW_NOISE], (len(rays), 1)
+        )
         (pose, covariance), inliers = solve_pose(anchor.pose, points, ORIGIN, rays, sigmas, LEEWAY, 2 if close else 4)
         if (inliers > 0.2).sum() < max(flow.MIN_CORNERS, 0.2 * len(anchor.spots)):
             return None
@@ -66,11 +69,10 @@ class Odometry:
         cos, sin = np.cos(anchor.pose[3]), np.sin(anchor.pose[3])
         step, anchor.pose = np.array([east * cos + north * sin, north * cos - east * sin, turn]), pose
         travel = float(np.hypot(*pose[:2]))
-        change = max(shift, travel * float(np.median(points[:, 2])))
+        nearness = float(np.median(points[:, 2]))
+        change = max(shift, travel * nearness)
         if change < 2 * NEW_VIEW and anchor.age_s < MAX_WAIT_S:
-            return Motion(step, np.zeros((3, 3)), 0.0, look=False)
+            return Motion(step, np.zeros((3, 3)), 0.0, nearness=nearness, look=False)
         scale_error = np.outer(pose[PLANAR] * (1, 1, 0), pose[PLANAR] * (1, 1, 0)) * anchor.depth_error**2
         covariance = turned(ODOMETRY_INFLATION * covariance + SCALE_INFLATION * scale_error, -pose[3])
-        return Motion(step, covariance, min(1.0, max(0.0, change - 2 * FLOW_NOISE) / NEW_EVIDENCE))
-ODOMETRY_INFLATION = 4.0
-SCALE_INFLATION = 4.0
+        return Motion(step, covariance, min(1.0, max(0.0, change - 2 * FLOW_NOISE) / NEW_EVIDENCE), nearness=nearness)

@@ -11,19 +11,20 @@ from lake_localizer.localization.keyframes.geometry import GRID, Optics, seen_fr
 from lake_localizer.localization.keyframes.keyframe_map import KeyframeMap
 from lake_localizer.localization.keyframes.matcher import Matcher, summit
 
-KEYFRAMES = 6
-MIN_COSINE = 0.2
+KEYFRAMES = 8
+MIN_COSINE = 0.15
 MIN_MATCHES = 20
 PATCH_NOISE = 0.012  # radians, for a perfect match
 LEEWAY = np.array([3.0, 3.0, 0.3, 0.03, 0.02, 0.2])
-INFLATION = 5.0
-CHANCE_QUALITY, FULL_QUALITY = 0.14, 0.25
+INFLATION = 3.0
+ON_TARGET_BY_CHANCE, ON_TARGET_AT_BEST = 0.16, 0.8
+MIN_GAIN = 0.5
 _WINDOW = np.array([down * COLUMNS + right for down in (-1, 0, 1) for right in (-1, 0, 1)])
 
 
 class Fit(NamedTuple):
     gaussian: Gaussian
-    quality: float  # the mean cosine of the patches where the pose puts them
+    quality: float  # the share of the matches that are more than chance
     keyframes: Array
 
 
@@ -56,13 +57,13 @@ def fit_pose(
             return None
         sigmas = np.repeat(PATCH_NOISE / peaks[good, None], 2, axis=1)
         used = visible[good]
-        solved, inliers = solve_pose(start, points[used], origins[used], optics.rays(spots[good]), sigmas, LEEWAY)
+        solved, _ = solve_pose(start, points[used], origins[used], optics.rays(spots[good]), sigmas, LEEWAY)
         # Neighbouring patches and keyframes share their errors.
-        quality = float(peaks.mean())
-        # Chance matches scatter around the expected cells, and would only confirm the start.
-        trust = np.clip((quality - CHANCE_QUALITY) / (FULL_QUALITY - CHANCE_QUALITY), 0.05, 1)
-        fit = Fit(Gaussian(solved.pose, solved.covariance * INFLATION / trust), quality, views)
-        start = solved.pose
+        # Chance matches scatter evenly around the expected cells. They would hold the pose back, and then confirm it.
+        on_target = np.average((abs(spots * GRID - cells[visible])[good] < 0.6).all(1), weights=peaks[good] ** 2)
+        real = float(np.clip((on_target - ON_TARGET_BY_CHANCE) / (ON_TARGET_AT_BEST - ON_TARGET_BY_CHANCE), 0.05, 1))
+        pose = start + difference(solved.pose, start) / max(real, MIN_GAIN)
+        fit, start = Fit(Gaussian(pose, solved.covariance * INFLATION / real**2), real, views), solved.pose
     return fit
 
 

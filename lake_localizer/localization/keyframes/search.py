@@ -13,7 +13,7 @@ from lake_localizer.localization.keyframes.matcher import Matcher
 
 # Chance matches score about this, at most; it stands in where a map is too small to show its own level.
 CHANCE_MEAN, CHANCE_SPREAD = 0.05, 0.02
-ORBIT = 0.12  # radians; a camera that circles what it looks at sees much the same
+ORBIT = 0.1  # radians; a camera that circles what it looks at sees much the same
 
 
 class Candidates(NamedTuple):
@@ -25,9 +25,18 @@ class Candidates(NamedTuple):
 
 
 def search(
-    query: Array, optics: Optics | None, keyframes: KeyframeMap, near: Array, sample: Array, matcher: Matcher, spacing: float
+    query: Array,
+    optics: Optics | None,
+    keyframes: KeyframeMap,
+    near: Array,
+    sample: Array,
+    matcher: Matcher,
+    blur: float,
 ) -> Candidates:
-    """Score the keyframes `near` the prior and a `sample` of the whole map, which shows what chance scores."""
+    """Score the keyframes `near` the prior and a `sample` of the whole map, which shows what chance scores.
+
+    Without depths, a keyframe says no more than that the camera is within about `blur` of it.
+    """
     chosen = np.union1d(near, sample).astype(int)
     cosines, shifts = matcher.grids(query, keyframes.descriptors, chosen)
     chance = cosines[np.searchsorted(chosen, sample)]
@@ -36,7 +45,7 @@ def search(
     z_scores = (cosines - min(middle, CHANCE_MEAN)) / spread
 
     poses = keyframes.poses[chosen]
-    covariances = np.tile(np.diag([spacing**2, spacing**2, ORBIT**2]), (len(chosen), 1, 1))
+    covariances = np.tile(np.diag([blur**2, blur**2, ORBIT**2]), (len(chosen), 1, 1))
     if optics:
         # A shift may come from turning or from moving sideways. Half of each is the best guess.
         turn = shifts / COLUMNS / optics.lens.focal

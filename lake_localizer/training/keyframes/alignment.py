@@ -70,7 +70,9 @@ def align(old: GrowingMap, new: GrowingMap, optics: list[Optics | None], matcher
     return Aligned(old, new.take(~contradicts), figures)
 
 
-def _sight(old: GrowingMap, new: GrowingMap, optics: list[Optics | None], matcher: Matcher, spacing: float) -> Sightings:
+def _sight(
+    old: GrowingMap, new: GrowingMap, optics: list[Optics | None], matcher: Matcher, spacing: float
+) -> Sightings:
     count = len(new.poses)
     seen = Sightings(np.full((count, 4), np.nan), np.zeros((count, 3, 3)), np.zeros(count), np.full((count, 2), np.nan))
     for index in range(0, count, STRIDE):
@@ -83,7 +85,10 @@ def _sight(old: GrowingMap, new: GrowingMap, optics: list[Optics | None], matche
             start = found.poses[close.argmax()]
             views = nearest_views(old, start, found.keyframes, found.cosines)
             if lens and (fit := fit_pose(query, lens, start, old, views, matcher, 2)):
-                seen.offsets[index], seen.covariances[index] = difference(fit.gaussian.pose, label), fit.gaussian.covariance
+                seen.offsets[index], seen.covariances[index] = (
+                    difference(fit.gaussian.pose, label),
+                    fit.gaussian.covariance,
+                )
         elif lens and index % (2 * STRIDE) == 0:
             found = search(query, lens, old, near, spread_over(len(old.poses), 1500, index), matcher, spacing)
             if found.z_scores.max() > CERTAIN_Z:

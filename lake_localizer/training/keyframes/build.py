@@ -14,6 +14,7 @@ from lake_localizer.core.progress import progress
 from lake_localizer.localization.keyframes import encoder
 from lake_localizer.localization.keyframes.geometry import Optics
 from lake_localizer.localization.keyframes.matcher import Matcher
+from lake_localizer.localization.keyframes.search import spread_over
 from lake_localizer.localization.model import Manifest, Model, checksum
 from lake_localizer.training.cache import Cache, fingerprint
 from lake_localizer.training.keyframes import graphs
@@ -23,6 +24,7 @@ from lake_localizer.training.keyframes.growing_map import GrowingMap
 from lake_localizer.training.labels import Labelled
 
 WHITENING_GRIDS = 1500
+SAME_VIEW = 0.3  # cosine
 
 
 def build(folder: Path, manifest: Manifest, labelled: list[Labelled], cache: Cache, base: Model | None) -> None:
@@ -61,6 +63,7 @@ def build(folder: Path, manifest: Manifest, labelled: list[Labelled], cache: Cac
         keyframes = new
     assert keyframes
     _assess(keyframes, manifest)
+    manifest.figures["view_blur_m"] = max(manifest.spacing, _view_blur(keyframes, matcher))
     keyframes.save(folder)
 
 
@@ -90,6 +93,18 @@ def _keyframes_of(entry: Path, labelled: Labelled, number: int, projection: enco
         votes=np.ones(len(poses), int),
         likeness=np.zeros(len(poses)),
     )
+
+
+def _view_blur(keyframes: GrowingMap, matcher: Matcher) -> float:
+    """How far the camera can move, along each axis, while its view stays much the same."""
+    count, distances = len(keyframes.poses), [np.zeros(1)]
+    for index in spread_over(count, 20):
+        others = np.union1d(spread_over(count, 500), index)
+        alike = others[matcher.grids(keyframes.descriptors[index], keyframes.descriptors, others)[0] > SAME_VIEW]
+        distances.append(
+            np.linalg.norm(keyframes.poses[alike[alike != index], :3] - keyframes.poses[index, :3], axis=1)
+        )
+    return float(np.median(np.concatenate(distances)))
 
 
 def _assess(keyframes: GrowingMap, manifest: Manifest) -> None:

@@ -45,9 +45,20 @@ class Job:
 
     def key(self) -> tuple[object, ...]:
         """All that the result depends on."""
-        data = [(fingerprint(each.survey), rows.tobytes()) for part in (self.samples, self.held_out) for _, each, rows in part.by_survey()]
+        data = [
+            (fingerprint(each.survey), rows.tobytes())
+            for part in (self.samples, self.held_out)
+            for _, each, rows in part.by_survey()
+        ]
         training = self.manifest.settings.training
-        return self.task.method, self.task.recipe, training.seed, training.mixed_precision, self.samples.cameras.tobytes(), data
+        return (
+            self.task.method,
+            self.task.recipe,
+            training.seed,
+            training.mixed_precision,
+            self.samples.cameras.tobytes(),
+            data,
+        )
 
 
 def train_network(out: Path, manifest: Manifest, labelled: list[Labelled], overwrite: bool) -> bool:
@@ -133,8 +144,12 @@ def _save_errors(folder: Path, job: Job, poses: Array, held_out: Samples) -> Non
     if isinstance(job.task, PlaceTask):
         np.save(folder / "places.npy", job.task.classes)
         figures["classes"] = len(job.task.classes)
-        figures["route_coverage"] = selection.coverage(job.task.classes, job.samples.labelled[: len(job.manifest.surveys)], job.manifest.spacing)
-        figures["held_out_within_one_class"] = float(np.mean(steps_between(place_of(poses), place_of(held_out.cameras)) <= 1))
+        figures["route_coverage"] = selection.coverage(
+            job.task.classes, job.samples.labelled[: len(job.manifest.surveys)], job.manifest.spacing
+        )
+        figures["held_out_within_one_class"] = float(
+            np.mean(steps_between(place_of(poses), place_of(held_out.cameras)) <= 1)
+        )
 
 
 def _save_curves(folder: Path, curves: Array) -> None:

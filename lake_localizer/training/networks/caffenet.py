@@ -23,7 +23,9 @@ class LocalResponseNorm(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         index = torch.arange(channels)
-        self.register_buffer("band", ((index - index[:, None]).abs() <= 2)[..., None, None] * 1e-4 / 5, persistent=False)
+        self.register_buffer(
+            "band", ((index - index[:, None]).abs() <= 2)[..., None, None] * 1e-4 / 5, persistent=False
+        )
 
     def forward(self, maps: Tensor) -> Tensor:
         root = (1 + functional.conv2d(maps * maps, self.band)).sqrt()
@@ -46,7 +48,11 @@ class CaffeNet(nn.Module):
         self.register_buffer("mean", torch.tensor([104.0, 117.0, 123.0]))  # Caffe's
         self.input_scale, self.dropout = recipe.input_scale, nn.Dropout(recipe.dropout)
         *_, pool5 = self.responses(torch.zeros(1, recipe.image_size, recipe.image_size, 3))
-        self.fc6, self.fc7, self.fc8 = nn.Linear(pool5.numel(), hidden), nn.Linear(hidden, hidden), nn.Linear(hidden, outputs)
+        self.fc6, self.fc7, self.fc8 = (
+            nn.Linear(pool5.numel(), hidden),
+            nn.Linear(hidden, hidden),
+            nn.Linear(hidden, outputs),
+        )
         layers = (self.conv1, self.conv2, self.conv3, self.conv4, self.conv5, self.fc6, self.fc7, self.fc8)
         for layer, spread, bias in zip(layers, spreads, CAFFE_BIASES, strict=True):
             as_published = recipe.initialization == "paper" or layer is self.fc8

@@ -23,7 +23,9 @@ def forecast(trial: Trainer, store: Store, samples: Samples, held_out: int, fold
     existing = next(path for path in (folder, *folder.parents) if path.exists())
     if needed > (free := shutil.disk_usage(existing).free):
         cure = "free some, choose another --out, or lower training.max_frames"
-        raise UserError(f"training needs {needed / 1e9:,.1f} GB of disk, and {existing} has {free / 1e9:,.1f} GB: {cure}")
+        raise UserError(
+            f"training needs {needed / 1e9:,.1f} GB of disk, and {existing} has {free / 1e9:,.1f} GB: {cure}"
+        )
 
     first = samples.labelled[samples.surveys[0]]
     frames, started = list(first.survey.frames(first.numbers[:3].tolist())), perf_counter()

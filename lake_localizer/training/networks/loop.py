@@ -68,7 +68,9 @@ class Trainer:
     def batch(self, number: int, store: Store, samples: Samples, targets: Array) -> tuple[Array, Array]:
         """This process's share of a step's batch."""
         rank = self._accelerator.process_index
-        chosen = np.random.default_rng([self._settings.seed, number]).integers(len(samples), size=self.task.recipe.batch_size)
+        chosen = np.random.default_rng([self._settings.seed, number]).integers(
+            len(samples), size=self.task.recipe.batch_size
+        )
         mine, rng = chosen[rank :: self.processes], np.random.default_rng([self._settings.seed, number, rank + 1])
         torch.manual_seed(int(rng.integers(2**62)))
         return self.task.inputs(store.read(samples.take(mine)), rng), targets[mine]
@@ -100,7 +102,10 @@ class Trainer:
     def predict(self, store: Store, samples: Samples) -> Array:
         self.network.eval()
         with torch.no_grad():
-            outputs = [self.network(inputs.to(self._accelerator.device)).float().cpu() for inputs in batches(self.task, store, samples)]
+            outputs = [
+                self.network(inputs.to(self._accelerator.device)).float().cpu()
+                for inputs in batches(self.task, store, samples)
+            ]
         return torch.cat(outputs).numpy()
 
     def finished_network(self) -> nn.Module:

@@ -87,7 +87,11 @@ class Store:
         for index, (number, row) in enumerate(zip(samples.surveys.tolist(), samples.rows.tolist(), strict=True)):
             # Not a memory map, whose pages would count against this process.
             with (self._paths[number] / "inputs").open("rb", buffering=0) as file:
-                os.preadv(file.fileno(), [inputs[index].data.cast("B")], size * int(np.searchsorted(self._parts[number][1], row)))
+                os.preadv(
+                    file.fileno(),
+                    [inputs[index].data.cast("B")],
+                    size * int(np.searchsorted(self._parts[number][1], row)),
+                )
         return inputs
 
     def _write(self, labelled: Labelled, rows: Array, folder: Path) -> None:

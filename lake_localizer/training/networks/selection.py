@@ -48,6 +48,6 @@ def hold_out(samples: Samples) -> tuple[Samples, Samples]:
     if len(np.unique(samples.surveys)) >= SURVEYS_TO_SPARE_ONE:
         held = samples.surveys == samples.surveys.max()
     else:
-        stretch = max(2, len(samples) // 100)
+        stretch = max(2, len(samples) // 30)
         held = np.arange(len(samples)) // stretch % 10 == 5
     return samples.take(~held), samples.take(held)

@@ -97,7 +97,9 @@ class PlaceTask(ImageTask):
         return class_index(self.classes, cameras)
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return functional.cross_entropy(outputs, targets, ignore_index=-1, reduction="sum") / (targets >= 0).sum().clamp(1)
+        return functional.cross_entropy(outputs, targets, ignore_index=-1, reduction="sum") / (
+            targets >= 0
+        ).sum().clamp(1)
 
     def poses(self, outputs: Array) -> Array:
         return centre_of(self.classes[outputs.argmax(1)])

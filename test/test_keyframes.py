@@ -1,0 +1,176 @@
+"""The default method on the demo lake, on surveys that training never saw."""
+
+import math
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from helpers import column, command, refusal, rows, simulated, written
+
+from lake_localizer import Localizer, open_survey
+from lake_localizer.core.frame import Fix
+from lake_localizer.core.images import EncodedImage, to_jpeg
+from lake_localizer.core.pose import SECOND, Pose, wrap
+from lake_localizer.localization.model import Model
+from lake_localizer.surveys.truth import reference_track
+
+
+@pytest.fixture(scope="module")
+def spring(lake, model):
+    survey = open_survey(lake / "spring")
+    return list(survey.frames()), reference_track(survey, lake / "spring.truth.csv").to(Model(model).map_frame).poses
+
+
+def errors(localizer, frames, truth):
+    poses = np.array([localizer.update(frame).pose or [np.nan] * 4 for frame in frames])
+    return np.linalg.norm(poses[:, :2] - truth[:, :2], axis=1)
+
+
+def restamped(frames):
+    return [replace(frame, stamp=number * SECOND) for number, frame in enumerate(frames)]
+
+
+def test_a_held_out_season_is_tracked_with_an_honest_covariance(spring, spring_poses):
+    table, truth = rows(spring_poses), spring[1]
+    assert (
+        ",".join(table[0])
+        == "time,state,x,y,z,yaw,var_x,cov_xy,var_y,var_yaw,latitude,longitude,place,place_confidence"
+    )
+    offsets = np.column_stack([column(table, "x"), column(table, "y")]) - truth[:, :2]
+    distances, tracking = np.hypot(*offsets.T), np.array([row["state"] == "tracking" for row in table])
+    assert (np.isfinite(distances) == tracking).all() and tracking.mean() > 0.93
+    assert np.nanmedian(distances) < 2 and np.nanmax(distances) < 6
+    assert np.degrees(np.nanmedian(abs(wrap(column(table, "yaw") - truth[:, 3])))) < 5
+    covariances = np.column_stack([column(table, k) for k in ("var_x", "cov_xy", "cov_xy", "var_y")]).reshape(-1, 2, 2)
+    assert (
+        np.mean(
+            np.einsum("ni,nij,nj->n", offsets[tracking], np.linalg.inv(covariances[tracking]), offsets[tracking])
+            < 5.991
+        )
+        > 0.85
+    )
+
+
+def test_only_the_camera_feeds_the_estimate(model, spring):
+    frames = spring[0][:25]
+    blind = [replace(frame, stamp=frame.stamp + 10**17, fix=Fix(1.0, 2.0), heading=0.0) for frame in frames]
+    first, second = (
+        [localizer.update(f).pose for f in part]
+        for localizer, part in ((Localizer.load(model), frames), (Localizer.load(model), blind))
+    )
+    assert first == second and first[-1]
+
+
+def test_exact_labels_give_decimetres_at_ten_hertz(tmp_path, lake):
+    exact = simulated(tmp_path / "exact", season="spring", seed=5, laps=0.15, gps_error=0, compass_error=0)
+    command("train", exact, "--out", tmp_path / "model")
+    localizer, survey = Localizer.load(tmp_path / "model"), open_survey(lake / "fast")
+    truth = reference_track(survey, lake / "fast.truth.csv").to(localizer.model.map_frame).poses
+    found = errors(localizer, survey.frames(), truth)
+    assert np.isfinite(found).mean() > 0.9 and np.nanmedian(found) < 0.5
+
+
+def test_going_backward_stopping_and_being_carried_off(model, spring):
+    order = [*range(60, 20, -1), *[20] * 20, *range(140, 180)]
+    found = errors(Localizer.load(model), restamped([spring[0][i] for i in order]), spring[1][order])
+    assert np.nanmax(found) < 6 and np.isfinite(found[10:60]).all() and np.isfinite(found[70:]).all()
+
+
+@pytest.mark.parametrize("view", ["covered", "glare", "sky"])
+def test_a_blind_camera_is_lost_within_five_seconds(lake, model, view):
+    localizer, rng = Localizer.load(model), np.random.default_rng(0)
+    frames = list(open_survey(lake / "fast").frames())
+    assert [localizer.update(frame) for frame in frames[:120]][-1].pose
+    clouds = cv2.resize(rng.normal(0, 25, (6, 8)), (704, 480), interpolation=cv2.INTER_CUBIC)[..., None]
+    picture = {"covered": 6 + 0 * clouds, "glare": 252 + clouds / 3, "sky": np.array([220, 190, 160]) + clouds}[view]
+    blind = (
+        EncodedImage(to_jpeg((picture + rng.normal(0, 2, (480, 704, 3))).clip(0, 255).astype(np.uint8))) for _ in frames
+    )
+    states = [
+        localizer.update(replace(frame, image=image)).state
+        for frame, image in zip(frames[120:200], blind, strict=False)
+    ]
+    assert set(states[50:]) == {"lost"}
+
+
+def test_another_lake_is_not_tracked(tmp_path, model):
+    localizer = Localizer.load(model)
+    frames = open_survey(simulated(tmp_path / "other", lake=1, laps=0.4)).frames()
+    assert np.mean([localizer.update(frame).pose is not None for frame in frames]) <= 0.01
+
+
+def test_unusable_frames_are_lost_even_one_at_a_time(model, spring):
+    localizer, frame = Localizer.load(model, single_frame=True), spring[0][30]
+    assert math.dist(localizer.update(frame).pose[:2], spring[1][30, :2]) < 5
+    spoiled = (
+        replace(frame, mount=None),
+        replace(frame, image=EncodedImage(b"")),
+        replace(frame, lens=replace(frame.lens, fx=1500)),
+    )
+    assert [localizer.update(each).reason for each in spoiled] == ["no recent pan", "broken image", "another zoom"]
+
+
+def test_a_faulty_gps_cannot_overrule_sight_and_a_sound_compass_helps(model, spring):
+    frames, truth = spring[0][:60], spring[1][:60]
+    faulty = [replace(frame, fix=Fix(frame.fix.latitude + 30 / 111_000, frame.fix.longitude)) for frame in frames]
+    assert np.nanmax(errors(Localizer.load(model, use=["gps"]), faulty, truth)) < 5
+    exact = [replace(frame, heading=pose[3]) for frame, pose in zip(frames, truth, strict=True)]
+    alone, helped = (
+        [each.update(frame) for frame in exact][-1]
+        for each in (Localizer.load(model), Localizer.load(model, use=["compass"]))
+    )
+    assert abs(wrap(helped.pose.yaw - truth[-1, 3])) < abs(wrap(alone.pose.yaw - truth[-1, 3]))
+    assert helped.covariance[2, 2] < alone.covariance[2, 2]
+
+
+def test_a_wrong_seed_gives_way(model, spring):
+    localizer = Localizer.load(model)
+    localizer.reset(Pose(*spring[1][150]))
+    found = errors(localizer, spring[0][:40], spring[1][:40])
+    assert np.nanmax(found) < 6 and np.isfinite(found[-1])
+
+
+def test_add_needs_no_old_bags_and_keeps_origin_and_projection(tmp_path, lake, model):
+    copy = shutil.copytree(model, tmp_path / "model")
+    assert "its GPS was" in command("train", lake / "spring", "--out", copy, "--add")
+    old, new = Model(model), Model(copy)
+    assert (
+        new.map_frame == old.map_frame
+        and new.manifest.checksums["projection.onnx"] == old.manifest.checksums["projection.onnx"]
+    )
+    assert [survey.name for survey in new.manifest.surveys] == ["summer", "autumn", "spring"] and len(new.poses) > len(
+        old.poses
+    )
+    assert "twice" in refusal("train", lake / "spring", "--out", copy, "--add")
+
+
+def test_what_training_fixed_cannot_be_changed(tmp_path, lake, model):
+    config = written(tmp_path / "a.yaml", "origin: [49, 6]")
+    assert "training fixed origin" in refusal(
+        "localize", model, lake / "fast", "--out", tmp_path / "a.csv", "--config", config
+    )
+
+
+def test_a_copied_model_runs_without_torch_or_network(tmp_path, lake, model):
+    shutil.copytree(model, tmp_path / "copy")
+    script = f"""
+import socket, sys
+sys.modules.update(dict.fromkeys(["torch", "transformers", "huggingface_hub", "onnx", "rclpy"]))
+socket.socket.connect = None
+from lake_localizer import Localizer, open_survey
+localizer = Localizer.load("copy")
+print([localizer.update(frame).state for frame in open_survey({str(lake / "spring")!r}).frames(range(20))][-1])
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=tmp_path,
+        env={"HOME": str(tmp_path)},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert done.stdout == "tracking\n"

@@ -1,0 +1,101 @@
+"""Nothing is ever lost."""
+
+import json
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+from helpers import command, refusal, written
+
+from lake_localizer.core.errors import UserError
+from lake_localizer.core.outputs import whole_folder
+from lake_localizer.localization.model import Model
+
+
+def fill(out, text, kind="report"):
+    with whole_folder(out, kind) as folder:
+        written(folder / "file", text)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_writer_leaves_the_old_output(tmp_path, stop):
+    fill(tmp_path / "out", "old")
+    script = f"""
+import os, pathlib, time
+from lake_localizer.core.outputs import whole_folder
+with whole_folder(pathlib.Path("out"), "report") as folder:
+    (folder / "file").write_text("half")
+    os.kill(os.getpid(), {int(stop)})
+    time.sleep(30)
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=False).returncode
+    assert (tmp_path / "out/file").read_text() == "old"
+    fill(tmp_path / "out", "new")
+    assert [path.name for path in tmp_path.iterdir()] == ["out"] and (tmp_path / "out/file").read_text() == "new"
+
+
+def test_only_an_untouched_output_of_the_same_kind_is_replaced(tmp_path):
+    fill(tmp_path / "out", "old")
+    with pytest.raises(UserError, match="not an earlier model"):
+        fill(tmp_path / "out", "new", "model")
+    written(tmp_path / "out/notes.txt", "mine")
+    with pytest.raises(UserError, match=r"would delete .*notes\.txt"):
+        fill(tmp_path / "out", "new")
+    assert (tmp_path / "out/file").read_text() == "old"
+
+
+def test_a_write_that_fails_keeps_the_old_report(tmp_path, lake, model):
+    fill(tmp_path / "out", "old")
+
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+
+    words = "evaluate", model, "--survey", lake / "fast", "--out", tmp_path / "out"
+    assert "File too large" in refusal(*words, preexec_fn=little_room)
+    assert [path.name for path in tmp_path.iterdir()] == ["out"] and (tmp_path / "out/file").read_text() == "old"
+
+
+def test_commands_replace_no_other_file(tmp_path, lake, model):
+    assert "--overwrite" in refusal("train", lake / "summer", "--out", model)
+    assert "not an earlier model" in refusal("train", lake / "summer", "--out", lake / "summer", "--overwrite")
+    assert "not an earlier report" in refusal("evaluate", model, "--survey", lake / "fast", "--out", model)
+    assert "not an earlier output" in refusal("localize", model, lake / "fast", "--out", lake / "fast.truth.csv")
+    for _ in range(2):
+        command("localize", model, lake / "fast", "--out", tmp_path / "poses.csv")
+
+
+def test_a_damaged_or_newer_model_is_refused(tmp_path, lake, model):
+    copy = shutil.copytree(model, tmp_path / "model")
+    with (copy / "descriptors.npy").open("r+b") as file:
+        file.seek(100_000)
+        file.write(b"\0" * 8)
+    assert "descriptors.npy is missing or changed" in refusal(
+        "localize", copy, lake / "fast", "--out", tmp_path / "a.csv"
+    )
+    manifest = json.loads((copy / "model.json").read_text())
+    for text, cause in (
+        (json.dumps(manifest | {"format_version": 99}), "newer version"),
+        ("{", "damaged"),
+        ("[]", "damaged"),
+    ):
+        written(copy / "model.json", text)
+        with pytest.raises(UserError, match=cause):
+            Model(copy)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["inspect", "nowhere"], "nowhere"),
+        (["inspect", "."], "is not a survey"),
+        (["train", "."], "--out"),
+        (["simulate", "a", "--season", "monsoon"], "winter"),
+        (["localize", ".", ".", "--out", "a.csv"], "no model"),
+        (["frobnicate"], "frobnicate"),
+    ],
+)
+def test_a_mistake_gets_one_line(tmp_path, words, cause):
+    assert cause in refusal(*words, cwd=tmp_path)
