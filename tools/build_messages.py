@@ -61,7 +61,7 @@ def main() -> None:
         built = subprocess.run(command, cwd=workspace, env=environment, capture_output=True, text=True, check=False)
         if built.returncode:
             sys.exit(
-                f"{built.stdout}{built.stderr}\nThe ROS messages did not build: are cmake, g++ and Python's headers there?"
+                f"{built.stdout}{built.stderr}\nTo build the ROS messages, install cmake, g++ and Python's headers"
             )
         shutil.copytree(Path(workspace, "install", "lib"), venv / "lib", dirs_exist_ok=True)
 

@@ -35,7 +35,7 @@ def localize(
     reasons: Counter[str] = Counter()
 
     def estimates() -> Iterator[Any]:
-        for estimate in run.localize(localizer, opened):
+        for _, estimate in run.localize(localizer, opened):
             reasons[estimate.reason] += 1
             yield estimate
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from lake_localizer.cli import localizing, simulating, studying, surveying, training
+from lake_localizer.cli import localizing, monitoring, simulating, studying, surveying, training
 from lake_localizer.core.errors import UserError, one_line
 
 app = typer.Typer(
@@ -22,6 +22,8 @@ for command in (
     localizing.localize,
     localizing.evaluate,
     studying.study,
+    monitoring.revisit,
+    monitoring.changes,
 ):
     app.command()(command)
 

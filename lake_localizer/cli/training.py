@@ -29,9 +29,10 @@ def train(
         raise UserError("keyframes trains no network: leave out --iterations, or choose another --method")
     require_extra("train")
     from lake_localizer.core.settings import Settings
-    from lake_localizer.localization.model import Model
+    from lake_localizer.localization.model import Manifest, Model
     from lake_localizer.training import train as training
 
+    manifest: Manifest | None
     if add:
         base = Model(out)
         manifest = training.add(surveys, base, base.settings(config))
@@ -43,9 +44,8 @@ def train(
     if manifest is None:
         return
     for survey in manifest.surveys[-len(surveys) :]:
-        print(
-            f"{survey.name}: {survey.labelled:,} of {survey.frames:,} frames labelled; skipped {counted(survey.skipped)}"
-        )
+        print(f"{survey.name}: {survey.labelled:,} of {survey.frames:,} frames labelled")
+        print(f"  skipped: {counted(survey.skipped)}")
         for notice in survey.notices:
             print(f"  warning: {notice}")
         if "gps_off_m" in survey.figures:
@@ -55,7 +55,7 @@ def train(
                 )
             )
         if "matched" in survey.figures:
-            sentence = "  {matched:.0%} matched earlier surveys; {contradicting:.0f} keyframes contradicted them and are left out"
+            sentence = "  {matched:.0%} matched the map; {contradicting:.0f} keyframes that contradict it are left out"
             print(sentence.format(**survey.figures))
     figures = ", ".join(f"{key.replace('_', ' ')} {value:,.5g}" for key, value in manifest.figures.items())
     print(f"Wrote the {manifest.method} model {out} ({figures})")

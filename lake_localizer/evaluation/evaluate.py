@@ -22,7 +22,7 @@ def evaluate(localizers: list[Localizer], path: Path, out: Path, reference: Path
         runs = []
         for localizer in localizers:
             in_its_frame = track.to(localizer.model.map_frame)
-            estimates = list(localize(localizer, open_survey(path, localizer.settings)))
+            estimates = [estimate for _, estimate in localize(localizer, open_survey(path, localizer.settings))]
             runs.append((Run(localizer.model, localizer.settings, estimates, localizer.single_frame), in_its_frame))
         yardstick = Yardstick(reference.name) if reference else Yardstick.recorded(survey.reference().sensors)
         return write_report(folder, runs, yardstick, survey)

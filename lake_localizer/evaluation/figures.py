@@ -1,6 +1,7 @@
 """The report's figures. Each takes the scored runs by name."""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,7 +11,7 @@ from lake_localizer.evaluation.metrics import Scored, Yardstick
 from lake_localizer.evaluation.page import COLOURS, map_axes, new_figure, plain
 
 Runs = dict[str, Scored]
-DOTS = {"marker": ".", "markersize": 2.5, "linestyle": "", "rasterized": True}
+DOTS: dict[str, Any] = {"marker": ".", "markersize": 2.5, "linestyle": "", "rasterized": True}
 
 
 def _each(runs: Runs) -> list[tuple[str, Scored, str]]:

@@ -32,13 +32,15 @@ class Run:
         return Track(np.array([estimate.stamp for estimate in self.estimates], np.int64), poses, self.model.map_frame)
 
 
-def localize(localizer: Localizer, survey: Survey) -> Iterator[Estimate]:
+def localize(localizer: Localizer, survey: Survey) -> Iterator[tuple[Frame, Estimate]]:
     localizer.reset()
-    frames: Iterable[Frame] = progress(survey.frames(), f"Localizing with {localizer.model.name}", survey.frame_count)
+    frames: Iterable[Frame] = progress(
+        survey.frames(), f"Localizing {survey.name} with {localizer.model.name}", survey.frame_count
+    )
     has_pan = False
     for frame in frames:
         has_pan |= frame.mount is not None
-        yield localizer.update(frame)
+        yield frame, localizer.update(frame)
     if not has_pan:
         cure = "name its topic with topics.pan, or for a fixed camera set camera.fixed_pan_deg (90 is starboard)"
         raise UserError(f"every frame of {survey.path} has {NO_PAN}: {cure}")

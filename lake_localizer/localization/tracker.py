@@ -70,7 +70,7 @@ class Tracker:
     def weigh(self, likelihoods: Array, elsewhere: float) -> None:
         """Take in another sensor's opinion of each hypothesis."""
         old = self.hypotheses
-        total = old.weights @ likelihoods + self._elsewhere * elsewhere
+        total = float(old.weights @ likelihoods) + self._elsewhere * elsewhere
         weighed = Hypotheses(old.poses, old.covariances, old.weights * likelihoods / total)
         self.hypotheses = weighed.take(np.argsort(-weighed.weights))
         self._elsewhere *= elsewhere / total

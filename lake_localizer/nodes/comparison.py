@@ -75,7 +75,7 @@ class ComparisonNode(LakeNode):
             fresh = self._assembler.readings_at(stamp, time.monotonic_ns())
             if "fix" in fresh:
                 antenna = self._settings.gps.position
-                pose = (*map_frame.to_map(*fresh["fix"]), antenna[2], fresh.get("heading", np.nan))
+                pose = np.array([*map_frame.to_map(*fresh["fix"]), antenna[2], fresh.get("heading", np.nan)])
                 self._remember(stamp, moved(pose, np.negative(antenna)))
         return self._references.get(stamp, np.full(4, np.nan))
 

@@ -55,10 +55,10 @@ def plan(words: list[str]) -> dict[str, Any]:
     def some(*names: str) -> dict[str, str]:
         return {name: paths[name] for name in names if name in paths}
 
-    shared = some("model", "config") | {"use_sim_time": _flag(given, "use_sim_time", False)}
+    shared: dict[str, Any] = some("model", "config") | {"use_sim_time": _flag(given, "use_sim_time", False)}
     localizer: dict[str, Any] = shared | ({"use": given["use"]} if "use" in given else {})
     comparison = shared | some("compare", "out", "survey", "reference")
-    nodes = []
+    nodes: list[tuple[str, str, dict[str, Any]]] = []
     if replaying:  # whatever the settings call the boat's own topics, these are the replay's
         localizer |= {f"{role}_topic": topic for role, topic in KINGFISHER_TOPICS.items()} | {"reliable": True}
         replay = (

@@ -27,9 +27,9 @@ from lake_localizer.nodes.inputs import SENSOR_TYPES
 from lake_localizer.nodes.process import LATCHED, RELIABLE, LakeNode, run
 from lake_localizer.surveys.formats import open_survey
 from lake_localizer.surveys.messages import MessageMaker
-from lake_localizer.surveys.truth import reference_track
 from lake_localizer.surveys.readings import stamp_of
 from lake_localizer.surveys.topics import KINGFISHER_TOPICS
+from lake_localizer.surveys.truth import reference_track
 
 TICK_S = 0.05  # the clock is published at least this often
 SETTLE_S = 0.5  # we may know of a listener a moment before it knows of us

@@ -143,7 +143,7 @@ class Camera:
         top = min(HEIGHT - 2, int(waterline.min()))
         rows = np.arange(top, HEIGHT, dtype=np.float32)[:, None]
         waves = cv2.resize(self._rng.standard_normal((len(rows) // 2 + 1, 22), np.float32), (WIDTH, len(rows)))
-        waves *= (rows - HORIZON) * np.float32(self._weather.ripple / 40)
+        waves = waves * (rows - HORIZON) * np.float32(self._weather.ripple / 40)
         x, y = np.arange(WIDTH, dtype=np.float32) + waves, 2 * waterline - rows - 3 * abs(waves)
         mirrored = cv2.remap(canvas, x, y.astype(np.float32), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         water = cv2.add(cv2.convertScaleAbs(mirrored, alpha=0.5), np.array([22.0, 34.0, 34.0, 0.0]))

@@ -37,8 +37,10 @@ def draw(kind: str, season: Season, shape: Rng, day: Rng) -> Array:
 
 
 def _line(image: Array, start: complex, end: complex, colour: Array, width: float) -> None:
-    ends = [(round(point.real), round(point.imag)) for point in (start, end)]
-    cv2.line(image, *ends, (*colour.clip(0, 255).tolist(), 255), max(1, round(width)), cv2.LINE_AA if width > 1 else 8)
+    first, last = [(round(point.real), round(point.imag)) for point in (start, end)]
+    cv2.line(
+        image, first, last, (*colour.clip(0, 255).tolist(), 255), max(1, round(width)), cv2.LINE_AA if width > 1 else 8
+    )
 
 
 def _wood(image: Array, rng: Rng, stems: int) -> Array:
@@ -82,8 +84,8 @@ def _leaves(image: Array, twigs: Array, colour: Array, count: int, reach: float,
 
 def _built(image: Array, kind: str, rng: Rng) -> None:
     def box(left: float, top: float, right: float, bottom: float, colour: Array) -> None:
-        corners = [(round(x * SIDE), round(y * SIDE)) for x, y in ((left, top), (right, bottom))]
-        cv2.rectangle(image, *corners, (*colour.clip(0, 255).tolist(), 255), cv2.FILLED)
+        first, last = [(round(x * SIDE), round(y * SIDE)) for x, y in ((left, top), (right, bottom))]
+        cv2.rectangle(image, first, last, (*colour.clip(0, 255).tolist(), 255), cv2.FILLED)
 
     paint = rng.choice(np.array([(228, 232, 232), (150, 175, 215), (80, 90, 135), (185, 190, 188), (150, 110, 70)]))
     dark = np.array([62, 56, 48])

@@ -22,6 +22,7 @@ from lake_localizer.core.outputs import kind_of, whole_file, whole_folder
 from lake_localizer.core.pose import SECOND, Mount
 from lake_localizer.core.progress import progress
 from lake_localizer.core.settings import Position, Settings
+from lake_localizer.simulation.alterations import altered
 from lake_localizer.simulation.camera import TILT, Camera
 from lake_localizer.simulation.lake import CENTRE, Lake
 from lake_localizer.simulation.voyage import TICKS_PER_SECOND, Voyage, sail
@@ -44,11 +45,17 @@ class Scenario:
     rate: float = 1.0  # images a second
     gps_error: float = 1.5
     compass_error: float = 3.0
+    changes: int = 0  # things added or removed
 
     def __post_init__(self) -> None:
         if self.season not in SEASONS:
             raise UserError(f"there is no season {self.season!r}: choose from {', '.join(SEASONS)}")
-        for name, low, high in (("length", 200, 20_000), ("laps", 0.001, 100), ("rate", 0.05, 10)):
+        for name, low, high in (
+            ("length", 200, 20_000),
+            ("laps", 0.001, 100),
+            ("rate", 0.05, 10),
+            ("changes", 0, self.length // 30),
+        ):
             if not low <= getattr(self, name) <= high:
                 raise UserError(f"the {name} must be from {low} to {high}")
 
@@ -64,7 +71,8 @@ def simulate(out: Path, scenario: Scenario, settings: Settings) -> None:
     with whole_file(truth_beside(out), TRUTH_HEADER) as truth, whole_folder(out, SIMULATED) as folder:
         lake = Lake(scenario.length, scenario.lake)
         voyage = sail(lake, scenario.laps, scenario.gps_error, scenario.compass_error, rng)
-        camera = Camera(lake, lake.things, Weather.draw(scenario.season, rng), rng)
+        things, changes = altered(lake, scenario.changes)
+        camera = Camera(lake, things, Weather.draw(scenario.season, rng), rng)
         stamps = round(day.timestamp()) * SECOND + np.arange(len(voyage.poses)) * TICK
         shots = np.unique(np.arange(0, len(stamps) - 0.5, TICKS_PER_SECOND / scenario.rate).round().astype(int))
         ticks = (
@@ -82,6 +90,12 @@ def simulate(out: Path, scenario: Scenario, settings: Settings) -> None:
                 settings.camera.position,
             ),
         )
+        if changes:
+            lines = (
+                "{},{},{:.8f},{:.8f}".format(what, t.kind, *CENTRE.to_degrees(t.at.real, t.at.imag))
+                for what, t in changes
+            )
+            (folder / "true_changes.csv").write_text("\n".join(["change,kind,latitude,longitude", *lines, ""]))
         x, y, _, yaw = voyage.poses[shots].T
         rows = zip(map(seconds_text, stamps[shots]), *CENTRE.to_degrees(x, y), yaw, strict=True)
         truth.write_text("\n".join([TRUTH_HEADER, *("{},{:.9f},{:.9f},{:.6f}".format(*row) for row in rows), ""]))
@@ -89,7 +103,8 @@ def simulate(out: Path, scenario: Scenario, settings: Settings) -> None:
 
 def simulate_seasons(folder: Path, settings: Settings) -> list[Path]:
     """The demo's surveys, winter last. Those that are there already are kept."""
-    scenarios = {folder / season: Scenario(season, rate=1.0 if season == "winter" else 1 / 3) for season in SEASONS}
+    scenarios = {folder / season: Scenario(season, rate=1 / 3) for season in SEASONS}
+    scenarios[folder / "winter"] = Scenario("winter", changes=4)
     # The longest first, so that the workers finish together.
     if missing := [path for path in reversed(scenarios) if kind_of(path) != SIMULATED]:
         with ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), cv2.setNumThreads, (1,)) as pool:

@@ -43,7 +43,12 @@ class Bench:
 
     def describe(self) -> str:
         names = ", ".join(each.survey.name for each in self.trained_on)
-        held = f"Held out: {self.frames.labelled[-1].survey.name}." if len(self.held_out) else "No survey is held out."
+        tested = self.frames.labelled[-1].survey
+        held = (
+            f"Held out: {tested.name}{', its test split' * (tested.format == '7-Scenes')}."
+            if len(self.held_out)
+            else "No survey is held out."
+        )
         simulated = " These surveys are simulated." if any(each.survey.simulated for each in self.trained_on) else ""
         return f"Trained on {names}. {held}{simulated}"
 

@@ -46,11 +46,11 @@ class Distances(NamedTuple):
 
     def ratio(self) -> float:
         right, wrong = self.split()
-        return float(np.median(wrong) / max(np.median(right), 1e-12)) if wrong.size else float("nan")
+        return float(np.median(wrong) / (np.median(right) + 1e-12)) if wrong.size else float("nan")
 
-    def in_top(self) -> float:
+    def in_top(self, count: int) -> float:
         right, wrong = self.split()
-        return float(np.mean((wrong <= right[:, None]).sum(1) < TOP))
+        return float(np.mean((wrong <= right[:, None]).sum(1) < count))
 
 
 def study(bench: Bench) -> Results:
@@ -71,17 +71,27 @@ def study(bench: Bench) -> Results:
     (whole, prototypes), (halved, _) = compared(_layers(model, task)), compared(_layers(half_model, half_task))
     with TemporaryDirectory() as folder:
         ours, _ = compared(_keyframe_features(Path(folder), bench, store.read(store.usable(half).at_most(500))))
-    rows: list[list[Any]] = [["layer", "ratio", f"top-{TOP}", "ratio, seen half", "ratio, unseen half"]]
+    rows: list[list[Any]] = [
+        ["layer", "ratio", f"top-{TOP}", "ratio, seen half", "ratio, unseen half", "top-1, unseen half"]
+    ]
     for name, distances in (whole | ours).items():
         other = (halved | ours)[name]
         rows.append(
-            [name, distances.ratio(), distances.in_top(), other.among(seen).ratio(), other.among(unseen).ratio()]
+            [
+                name,
+                distances.ratio(),
+                distances.in_top(TOP),
+                other.among(seen).ratio(),
+                other.among(unseen).ratio(),
+                other.among(unseen).in_top(1),
+            ]
         )
     budget = (
         f" {len(queries):,} queries that are in no prototype, {len(classes)} classes, {task.recipe.iterations:,} steps."
     )
     caption = (
-        "Table I. The median distance to the wrong prototypes over that to the right one; at 1 a feature tells nothing. "
+        "Table I. The median distance to the wrong prototypes over that to the right one. "
+        "At 1 a feature tells nothing; between kinds of feature, compare top-1. "
         "Published: 0.93 to 1.70 for the seen half, and 0.94 to 1.03 for the unseen. "
         "The keyframes row is fitted on the seen half in every column."
     )

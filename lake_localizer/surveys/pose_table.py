@@ -13,7 +13,7 @@ import numpy as np
 
 from lake_localizer.core.errors import UserError
 from lake_localizer.core.geo import MapFrame
-from lake_localizer.core.pose import SECOND, wrap
+from lake_localizer.core.pose import SECOND, Array, wrap
 from lake_localizer.core.track import Track
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,3})?", re.IGNORECASE)
@@ -42,7 +42,7 @@ class PoseTable:
         return [cells[column] for _, cells in self._rows]
 
     def track(self) -> Track:
-        def column(name: str, limit: float = 1e9, hint: str = "") -> np.ndarray:
+        def column(name: str, limit: float = 1e9, hint: str = "") -> Array:
             values = np.array([self._number(row, name) for row in self._rows], float)
             for index in np.flatnonzero(abs(values) > limit)[:1]:
                 raise self._error(self._rows[index], name, f"is out of range{hint}")

@@ -1,7 +1,7 @@
 """Which topic plays which role."""
 
-import os
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 from lake_localizer.core.settings import Topics
 
@@ -69,7 +69,7 @@ def _narrowed(role: str, names: list[str], topics: dict[str, Topic], camera: str
         return [name for name in names if f"{name}/compressed" not in names]
     names = prefer([name for name in names if topics[name].kind == ROLE_TYPES[role][0]])
     if role in ("camera_info", "pan"):
-        shared = {name: len(os.path.commonprefix([name.split("/"), camera.split("/")])) for name in names}
+        shared = {name: len(set(PurePosixPath(name).parents) & set(PurePosixPath(camera).parents)) for name in names}
         names = [name for name in names if shared[name] == max(shared.values())]
     return prefer([name for name in names if name.endswith(KINGFISHER_TOPICS[role])])
 

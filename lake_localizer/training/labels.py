@@ -29,11 +29,17 @@ class Labelled:
     def record(self) -> TrainingSurvey:
         reference = self.survey.reference()
         stamps = reference.base.stamps
-        counts = {"frames": len(stamps), "labelled": len(self.numbers), "skipped": dict(reference.skipped)}
         parts = np.split(np.sort(stamps), np.flatnonzero(np.diff(np.sort(stamps)) > BREAK_S * SECOND) + 1)
         spans = [(int(part[0]), int(part[-1])) for part in parts]
         notices = self.survey.notices + reference.notices
-        return TrainingSurvey(name=self.survey.name, spans=spans, notices=notices, **counts)
+        return TrainingSurvey(
+            name=self.survey.name,
+            spans=spans,
+            notices=notices,
+            frames=len(stamps),
+            labelled=len(self.numbers),
+            skipped=dict(reference.skipped),
+        )
 
     def spaced(self, spacing: float) -> Array:
         """Which labelled frames to keep so that each has moved or turned from the last one kept."""

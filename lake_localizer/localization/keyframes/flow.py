@@ -21,8 +21,10 @@ def corners(image: Array, count: int) -> Array:
 
 def slide(before: Array, after: Array) -> Array:
     """How far the whole image moved: a first guess that reaches further than `follow` does."""
-    small = [cv2.resize(image, (64, 48), interpolation=cv2.INTER_AREA).astype(np.float32) for image in (before, after)]
-    return np.asarray(cv2.phaseCorrelate(*small, cv2.createHanningWindow((64, 48), cv2.CV_32F))[0]) / (64, 48)
+    old, new = [
+        cv2.resize(image, (64, 48), interpolation=cv2.INTER_AREA).astype(np.float32) for image in (before, after)
+    ]
+    return np.asarray(cv2.phaseCorrelate(old, new, cv2.createHanningWindow((64, 48), cv2.CV_32F))[0]) / (64, 48)
 
 
 def follow(before: Array, after: Array, spots: Array, guesses: Array, levels: int = 2) -> tuple[Array, Array]:

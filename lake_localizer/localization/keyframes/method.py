@@ -8,7 +8,7 @@ import numpy as np
 from lake_localizer.core.frame import Frame
 from lake_localizer.core.pose import Array
 from lake_localizer.core.settings import Runtime
-from lake_localizer.localization.belief import Hypotheses, Motion, Observation, blend, turned
+from lake_localizer.localization.belief import Hypotheses, Motion, Observation
 from lake_localizer.localization.keyframes import flow
 from lake_localizer.localization.keyframes.encoder import COLUMNS, IMAGE_SIZE, ROWS, Projection, open_encoder
 from lake_localizer.localization.keyframes.geometry import Optics
@@ -48,8 +48,23 @@ class KeyframeMethod(Method):
     def forget(self) -> None:
         self._odometry, self._looks = Odometry(), 0
 
+    def tokens(self, frame: Frame) -> Array:
+        return self._encoder(self._pixels(frame))
+
     def describe(self, frame: Frame) -> Array:
-        return self._projection(self._encoder(self._pixels(frame)))
+        return self._projection(self.tokens(frame))
+
+    def nearness_at(self, pose: Array, optics: Optics) -> Array:
+        """Of each patch, as the map has it for a camera at this pose."""
+        assert self._usual_nearness is not None
+        near = self.keyframes.around(pose, self.reach)
+        return nearness_in_view(
+            self.keyframes,
+            nearest_views(self.keyframes, pose, near, np.ones(len(near))),
+            pose,
+            optics,
+            self._usual_nearness,
+        )
 
     def optics(self, frame: Frame) -> Optics | None:
         lens = frame.lens or self.manifest.lens
@@ -102,7 +117,6 @@ class KeyframeMethod(Method):
         nearest = np.linalg.norm(found.poses[:, :2] - pose[:2], axis=1).argsort()[:6]
         position, yaw = self.keyframes.label_sigmas[fit.keyframes if fit else found.keyframes[nearest]].mean(0)
         labels = np.diag([position**2, position**2, yaw**2])
-        self.debug = fit
         if fit:
             error = (SHARED_ANGLE + CHANGED_ANGLE * (1 - fit.quality)) ** 2
             depth = 1 / self.keyframes.nearness[fit.keyframes].mean()

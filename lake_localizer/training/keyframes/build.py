@@ -32,8 +32,8 @@ def build(folder: Path, manifest: Manifest, labelled: list[Labelled], cache: Cac
     cv2.setNumThreads(1)
     settings = manifest.settings
     if base:
-        for graph in base.path.glob("*.onnx"):
-            shutil.copyfile(graph, folder / graph.name)
+        for path in base.path.glob("*.onnx"):
+            shutil.copyfile(path, folder / path.name)
     else:
         graphs.write_encoder(folder, settings.keyframes, _sample_images(labelled[0]))
     graph, weights = encoder.open_encoder(folder, settings.runtime), checksum(folder / encoder.INT8_GRAPH)

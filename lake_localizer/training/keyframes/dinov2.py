@@ -34,7 +34,7 @@ class Block(nn.Module):
         query, key, value = parts.split(self.heads)
         mixed = (query @ key.transpose(1, 2)).softmax(-1) @ value
         tokens = tokens + self.out(mixed.transpose(0, 1).reshape(1, count, -1))
-        return tokens + self.down(functional.gelu(self.up(self.norm2(tokens))))  # type: ignore[no-any-return]
+        return tokens + self.down(functional.gelu(self.up(self.norm2(tokens))))
 
 
 class PatchEncoder(nn.Module):
@@ -63,12 +63,12 @@ class PatchEncoder(nn.Module):
         patches = pixels.reshape(self.rows, PATCH, self.columns, PATCH * 3).transpose(1, 2).float()
         tokens = self.embed(patches.reshape(1, self.rows * self.columns, -1)) + self.offsets
         tokens = self.norm(self.blocks(torch.cat([self.class_token, tokens], 1)))
-        return tokens[0, 1:].reshape(self.rows, self.columns, -1)  # type: ignore[no-any-return]
+        return tokens[0, 1:].reshape(self.rows, self.columns, -1)
 
 
 def load_dinov2(weights: str) -> Dinov2Model:
-    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    logging.disable_progress_bar()
+    logging.set_verbosity_error()
     try:
         dino, report = Dinov2Model.from_pretrained(weights, output_loading_info=True)
         if report["missing_keys"] or dino.config.use_swiglu_ffn or dino.config.patch_size != PATCH:
@@ -76,7 +76,7 @@ def load_dinov2(weights: str) -> Dinov2Model:
     except (OSError, ValueError, RuntimeError) as error:
         cure = "connect to huggingface.co once, or set keyframes.weights to a folder with a copy"
         raise UserError(f"cannot load the weights {weights} ({one_line(error)[:100]}): {cure}") from error
-    return dino  # type: ignore[no-any-return]
+    return dino
 
 
 def _linear(weight: Tensor, bias: Tensor | None) -> nn.Linear:

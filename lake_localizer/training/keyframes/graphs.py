@@ -1,5 +1,6 @@
 """The ONNX graphs of a `keyframes` model."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,7 @@ def write_matching(folder: Path, mean: Array, matrix: Array) -> None:
     _write(folder / encoder.PRODUCT_GRAPH, nodes, ports, {"zero": np.array(encoder.ZERO, np.uint8)})
 
 
-def _write(path: Path, nodes: list[onnx.NodeProto], ports: dict[str, int], constants: dict[str, Array]) -> None:
+def _write(path: Path, nodes: list[onnx.NodeProto], ports: Mapping[str, int], constants: dict[str, Array]) -> None:
     *inputs, output = (helper.make_tensor_value_info(name, kind, None) for name, kind in ports.items())
     tensors = [numpy_helper.from_array(value, name) for name, value in constants.items()]
     graph = helper.make_graph(nodes, path.stem, inputs, [output], tensors)

@@ -56,7 +56,8 @@ class CaffeNet(nn.Module):
         layers = (self.conv1, self.conv2, self.conv3, self.conv4, self.conv5, self.fc6, self.fc7, self.fc8)
         for layer, spread, bias in zip(layers, spreads, CAFFE_BIASES, strict=True):
             as_published = recipe.initialization == "paper" or layer is self.fc8
-            nn.init.normal_(layer.weight, std=spread if as_published else (2 / layer.weight[0].numel()) ** 0.5)
+            weight = layer.get_parameter("weight")
+            nn.init.normal_(weight, std=spread if as_published else (2 / weight[0].numel()) ** 0.5)
             nn.init.constant_(layer.get_parameter("bias"), bias if as_published else 0)
 
     def responses(self, pixels: Tensor) -> Iterator[Tensor]:
@@ -72,7 +73,7 @@ class CaffeNet(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         *_, pool5 = self.responses(pixels)
         hidden = self.dropout(self.fc7(self.dropout(self.fc6(pool5.flatten(1)).relu())).relu())
-        return self.fc8(hidden)  # type: ignore[no-any-return]
+        return self.fc8(hidden)
 
 
 def _pool(maps: Tensor) -> Tensor:

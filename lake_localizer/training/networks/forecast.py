@@ -9,6 +9,7 @@ from time import perf_counter
 import numpy as np
 
 from lake_localizer.core.errors import Unusable, UserError
+from lake_localizer.core.pose import Array
 from lake_localizer.training.networks.loop import CURVE_POINTS, VALIDATION_FRAMES, Trainer
 from lake_localizer.training.networks.samples import Samples, Store
 
@@ -34,7 +35,7 @@ def forecast(trial: Trainer, store: Store, samples: Samples, held_out: int, fold
             store.preparation.apply(frame.image)
     preparing = (perf_counter() - started) / len(frames) * missing
     count, rng = max(2, task.recipe.batch_size // trial.processes), np.random.default_rng(0)
-    prepared = rng.integers(255, size=(count, *store.preparation.shape)).astype(store.preparation.dtype)
+    prepared: Array = rng.integers(255, size=(count, *store.preparation.shape)).astype(store.preparation.dtype)
     targets, seconds = task.targets(samples.cameras[rng.integers(len(samples), size=count)]), []
     for _ in range(4):
         started = perf_counter()

@@ -41,7 +41,7 @@ class Trainer:
             raise UserError("the batch is split among the processes: raise batch_size to at least two for each")
         torch.manual_seed(settings.seed)
         self.network = task.network().to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        groups = [
+        groups: list[dict[str, Any]] = [
             dict(zip(("params", "lr", "weight_decay"), ([parameter], *task.rates(name)), strict=True))
             for name, parameter in self.network.named_parameters()
         ]
@@ -63,7 +63,7 @@ class Trainer:
             self._accelerator.clip_grad_norm_(self._model.parameters(), self.task.recipe.max_gradient_norm)
         self._optimizer.step()
         self._optimizer.zero_grad()
-        return self._accelerator.reduce(loss.detach(), "mean")  # type: ignore[no-any-return]
+        return self._accelerator.reduce(loss.detach(), "mean")
 
     def batch(self, number: int, store: Store, samples: Samples, targets: Array) -> tuple[Array, Array]:
         """This process's share of a step's batch."""

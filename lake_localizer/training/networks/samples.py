@@ -83,7 +83,8 @@ class Store:
         return samples.take(keep)
 
     def read(self, samples: Samples) -> Array:
-        inputs, size = np.empty((len(samples), *self.preparation.shape), self.preparation.dtype), self.preparation.bytes
+        inputs: Array = np.empty((len(samples), *self.preparation.shape), self.preparation.dtype)
+        size = self.preparation.bytes
         for index, (number, row) in enumerate(zip(samples.surveys.tolist(), samples.rows.tolist(), strict=True)):
             # Not a memory map, whose pages would count against this process.
             with (self._paths[number] / "inputs").open("rb", buffering=0) as file:

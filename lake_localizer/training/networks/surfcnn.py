@@ -23,4 +23,4 @@ class SurfNet(nn.Module):
         self.layers.extend([nn.Flatten(), nn.Dropout(recipe.dropout), hidden, nn.ReLU(), nn.Linear(recipe.hidden, 3)])
 
     def forward(self, descriptors: Tensor) -> Tensor:
-        return self.layers(descriptors.transpose(1, 2))  # type: ignore[no-any-return]
+        return self.layers(descriptors.transpose(1, 2))

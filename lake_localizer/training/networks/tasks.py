@@ -115,7 +115,7 @@ class Unscaled(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         # In double precision, for surveys whose x and y are as large as UTM's.
-        return self.network(inputs).double() * self.scale + self.centre  # type: ignore[no-any-return]
+        return self.network(inputs).double() * self.scale + self.centre
 
 
 class Regression(Task):

@@ -1,0 +1,185 @@
+"""The speed table of docs/figures.md: python benchmarks/speed.py WORK [PART...]
+
+Run it on an idle machine. The first run simulates its inputs, which takes about half an hour and 5 GB.
+"""
+
+import argparse
+import os
+import shutil
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from common import SEEN_SEASONS, Inputs, heading, row, run, simulated, trained
+
+from lake_localizer import Localizer, open_survey
+
+
+def frame_times(model: Path, survey: Path, lost: bool = False) -> np.ndarray:
+    """Milliseconds from JPEG to estimate: while tracking or, with `lost`, searching anew for every frame."""
+    localizer, times = Localizer.load(model), []
+    for frame in open_survey(survey).frames(range(40) if lost else None):
+        if lost:
+            localizer.reset()
+        if (estimate := localizer.update(frame)).pose or lost:
+            times.append(1000 * estimate.seconds)
+    return np.array(times)
+
+
+def frame(inputs: Inputs) -> None:
+    from peer import peer_ms
+
+    times = {length: frame_times(inputs.model(length), inputs.short(length)) for length in (300, 1000)}
+    in_torch, in_int8 = peer_ms(inputs.folder)
+    row("The peer", f"{in_torch:.0f} ms in torch, {in_int8:.0f} ms under ONNX Runtime with int8")
+    for length, each in times.items():
+        median, slow = np.percentile(each, [50, 99])
+        ratios = f"1/{in_torch / median:.0f} of the peer, 1/{in_int8 / median:.0f} of its int8"
+        row(
+            f"JPEG to estimate, encoder run, {length} m map",
+            f"{median:.1f} ms ({ratios}); 99th percentile {slow:.1f} ms (1/{in_torch / slow:.0f})",
+        )
+
+
+def scale(inputs: Inputs) -> None:
+    far = simulated(inputs.folder / "10000/summer", length=10_000, rate=0.34)
+    again = [
+        simulated(
+            inputs.folder / f"1000/again{n}", season=SEEN_SEASONS[n % 3], seed=n, length=1000, laps=0.1, rate=0.34
+        )
+        for n in range(1, 28)
+    ]
+    if not (crowded := inputs.folder / "1000/crowded").exists():
+        run("train", *again, "--add", "--out", shutil.copytree(inputs.model(), crowded))
+    for title, model, survey in (
+        ("1 km, 3 surveys", inputs.model(), inputs.short()),
+        ("1 km, 30 surveys of the stretch that is timed", crowded, inputs.short()),
+        ("10 km, 1 survey", trained(inputs.folder / "10000/model", far), inputs.short(10_000)),
+    ):
+        tracking, lost = (np.median(frame_times(model, survey, lost)) for lost in (False, True))
+        size = sum(path.stat().st_size for path in model.iterdir()) / 1e6
+        row(
+            title,
+            f"{tracking:.1f} ms tracking, {lost:.0f} ms lost; "
+            f"{len(np.load(model / 'poses.npy')):,} keyframes, {size:.0f} MB",
+        )
+
+
+def offline(inputs: Inputs) -> None:
+    for survey in (inputs.short(), inputs.long()):
+        opened, out = open_survey(survey), inputs.folder / "out"
+        for words in (
+            ("localize", inputs.model(), survey, "--out", f"{out}.csv"),
+            ("evaluate", inputs.model(), "--survey", survey, "--out", out),
+        ):
+            seconds, memory = run(*words)
+            row(
+                f"`{words[0]}`, {opened.frame_count:,} frames",
+                f"{seconds:.0f} s, {opened.duration_s / seconds:.0f} times real time; {memory:.0f} MB",
+            )
+
+
+def train(inputs: Inputs) -> None:
+    copies = [inputs.folder / f"1000/copy{number}" for number in range(4)]
+    for copy in copies:
+        if not copy.exists():
+            shutil.copytree(inputs.long(), copy, copy_function=os.link)
+    for title, words in (
+        ("`train`, three surveys of 300 m", (*inputs.seen(300), "--overwrite")),
+        ("`train`, three copies of the 40,000-frame survey", (*copies[:3], "--overwrite")),
+        ("`train --add`, a fourth", (copies[3], "--add")),
+    ):
+        row(title, "{:.0f} s; {:.0f} MB".format(*run("train", *words, "--out", inputs.folder / "timed")))
+
+
+def start(inputs: Inputs) -> None:
+    for survey in (inputs.short(), inputs.long()):
+        bag, started = survey / "survey.mcap", time.perf_counter()
+        with bag.open("rb") as file:
+            while file.read(2**20):
+                pass
+        reading, seconds = time.perf_counter() - started, run("inspect", survey)[0]
+        row(
+            f"`inspect`, {bag.stat().st_size / 1e9:.2f} GB", f"{seconds:.1f} s; reading its bytes takes {reading:.1f} s"
+        )
+    helping, erring = (
+        min(run(*words, succeeds=len(words) == 1)[0] for _ in range(5))
+        for words in (["--help"], ["inspect", "nowhere"])
+    )
+    row("`--help`; a wrong path", f"{helping:.2f} s; {erring:.2f} s")
+
+
+def step(inputs: Inputs) -> None:
+    import torch
+    from peer import median_ms
+
+    from lake_localizer.core.settings import Settings
+    from lake_localizer.training.cache import Cache
+    from lake_localizer.training.networks import caffenet, loop, samples, tasks
+    from lake_localizer.training.train import start_model
+
+    settings = Settings()
+    frames = samples.Samples.of(start_model(inputs.seen(300), settings, "place-cnn")[0])
+    task = tasks.PlaceTask(settings.place_cnn, frames)
+    store, targets = (
+        samples.Store(frames, task.preparation, Cache(inputs.folder / "cache")),
+        task.targets(frames.cameras),
+    )
+    store.fill()
+    trainer = loop.Trainer(task, settings.training, loop.start_accelerator(settings.training))
+    plain = caffenet.CaffeNet(settings.place_cnn, len(task.classes), caffenet.CAFFE_WEIGHTS)
+    plain.norm1 = plain.norm2 = torch.nn.LocalResponseNorm(5)
+    optimizer = torch.optim.SGD(plain.parameters(), 0.001, momentum=0.9, weight_decay=5e-4)
+
+    def plain_step() -> None:
+        pixels, wanted = map(torch.from_numpy, trainer.batch(0, store, frames, targets))
+        task.loss(plain(pixels.permute(0, 3, 1, 2).contiguous().permute(0, 2, 3, 1)), wanted).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    ours, theirs = median_ms(lambda: trainer.step(0, *trainer.batch(0, store, frames, targets))), median_ms(plain_step)
+    row(
+        "A full-size CaffeNet step, loading included",
+        f"{ours:.0f} ms, {theirs / ours:.1f} times as fast as plain float32 torch",
+    )
+
+
+def papers(inputs: Inputs) -> None:
+    from peer import median_ms
+
+    for method in ("place-cnn", "pose-cnn", "surf-cnn"):
+        model = trained(inputs.folder / method, inputs.seen(300)[0], "--method", method, "--iterations", 2)
+        localizer, whole, bare = Localizer.load(model), [], []
+        for each in open_survey(inputs.short(300)).frames(range(60)):
+            bare.append(median_ms(partial(lambda m, f: m.graph(m.prepare(f)), localizer.method, each), 1))
+            whole.append(1000 * localizer.update(each).seconds)
+        row(
+            f"`{method}`, full size",
+            f"{np.median(whole):.1f} ms a frame; its features and graph alone {np.median(bare):.1f} ms",
+        )
+
+
+def nodes(inputs: Inputs) -> None:
+    import live
+
+    live.latency(inputs)
+    live.load(inputs)
+
+
+def soak(inputs: Inputs) -> None:
+    import live
+
+    live.soak(inputs)
+
+
+PARTS = {part.__name__: part for part in (frame, nodes, offline, train, scale, start, step, papers, soak)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path, help="where inputs are kept between runs")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
+    arguments = parser.parse_args()
+    heading("What", "Measured")
+    for name in arguments.parts or PARTS:
+        PARTS[name](Inputs(arguments.work))

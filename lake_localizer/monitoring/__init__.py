@@ -1,0 +1,1 @@
+"""One place through the seasons, and what has changed on the shore."""

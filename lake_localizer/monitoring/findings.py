@@ -1,0 +1,88 @@
+"""From surprising patches to changes: things at some depth that surprise from several viewpoints."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from lake_localizer.core.pose import Array, moved
+from lake_localizer.localization.keyframes.encoder import COLUMNS, ROWS
+from lake_localizer.localization.keyframes.geometry import GRID, seen_from
+from lake_localizer.monitoring.surprise import Side
+from lake_localizer.monitoring.views import view_distances
+
+DEPTHS_M = np.array([5, 6.5, 8, 10, 12.5, 16, 21, 30])
+NEIGHBOURS_M = 3.2
+MIN_VIEWPOINTS = 4
+MIN_SCORE = 2.0
+ONE_THING_M = 7.0
+BLUR = 0.8  # patches
+
+
+@dataclass(frozen=True)
+class Finding:
+    score: float
+    side: Side
+    view: int
+    partner: int  # the other survey's view
+    point: Array  # ray and nearness, from the view
+    outline: Array  # of the surprising patches
+
+    @property
+    def camera(self) -> Array:
+        return np.asarray(self.side.views.cameras[self.view])
+
+    @property
+    def position(self) -> Array:
+        return moved(self.camera, np.array([1, *self.point[:2]]) / self.point[2])[:2]
+
+
+def candidates(side: Side, surprises: Array, partners: list[Array]) -> tuple[list[Finding], list[int]]:
+    """The most lasting surprise in the middle of each view, and which views could be judged."""
+    cameras, found, judged = side.views.cameras, [], []
+    maps = np.array([_blurred(grid) for grid in surprises.reshape(-1, ROWS, COLUMNS)])
+    middle = np.abs(np.arange(ROWS * COLUMNS) % COLUMNS - (COLUMNS - 1) / 2) < COLUMNS / 5
+    for view, camera in enumerate(cameras):
+        near = np.flatnonzero(view_distances(cameras, camera) < NEIGHBOURS_M)
+        patches = np.flatnonzero(middle & np.isfinite(surprises[view]))
+        if len(near) < MIN_VIEWPOINTS or not len(patches):
+            continue
+        rays = np.tile(side.points[view, patches, :2], (len(DEPTHS_M), 1))
+        points = np.column_stack([rays, np.repeat(1 / DEPTHS_M, len(patches))])
+        votes = np.array([_sample(maps[i], side.optics(i).spots(seen_from(cameras[i], points, camera))) for i in near])
+        counts = np.isfinite(votes).sum(0)
+        # The lower third, so that most viewpoints must agree.
+        scores = np.where(counts >= MIN_VIEWPOINTS, np.sort(votes, 0)[counts // 3, np.arange(len(points))], -np.inf)
+        if np.isfinite(scores.max()):
+            judged.append(view)
+        if scores.max() > MIN_SCORE:
+            outline = _blob(maps[view], patches[scores.argmax() % len(patches)])
+            found.append(Finding(float(scores.max()), side, view, partners[view][0], points[scores.argmax()], outline))
+    return found, judged
+
+
+def strongest(findings: list[Finding]) -> list[Finding]:
+    """One for each thing, best first."""
+    kept: list[Finding] = []
+    for finding in sorted(findings, key=lambda each: -each.score):
+        others = np.array([other.camera for other in kept]).reshape(-1, 4)
+        if not (view_distances(others, finding.camera) < ONE_THING_M).any():
+            kept.append(finding)
+    return kept
+
+
+def _blurred(grid: Array) -> Array:
+    known = np.isfinite(grid)
+    return np.where(known, cv2.GaussianBlur(np.nan_to_num(grid), (0, 0), BLUR), np.nan)
+
+
+def _sample(grid: Array, spots: Array) -> Array:
+    column, row = (spots * GRID).astype(int).clip(0, GRID - 1).T
+    return np.where((abs(spots - 0.5) < 0.5).all(1), grid[row, column], np.nan)
+
+
+def _blob(grid: Array, patch: int) -> Array:
+    """The patches around this one that are nearly as surprising."""
+    level = grid.flat[patch] - 0.4 * abs(grid.flat[patch])
+    labels = cv2.connectedComponents((grid >= level).view(np.uint8), connectivity=4)[1]
+    return np.asarray(labels == labels.flat[patch])

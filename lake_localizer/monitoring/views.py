@@ -1,0 +1,72 @@
+"""A survey's views: frames about a metre apart, placed by sight."""
+
+import math
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from lake_localizer.core.errors import UserError
+from lake_localizer.core.frame import Frame
+from lake_localizer.core.pose import SECOND, Array, wrap
+from lake_localizer.evaluation.run import localize
+from lake_localizer.localization.keyframes.geometry import Optics
+from lake_localizer.localization.keyframes.method import KeyframeMethod
+from lake_localizer.localization.localizer import Localizer
+from lake_localizer.surveys.formats import open_survey
+from lake_localizer.surveys.survey import Survey
+
+USUAL_DEPTH_M = 10.0
+
+
+@dataclass
+class Views:
+    survey: Survey
+    numbers: Array  # of the frames
+    stamps: Array
+    cameras: Array
+    optics: list[Optics | None]
+
+    def frames(self, index: Array | list[int]) -> dict[int, Frame]:
+        wanted = sorted({int(i) for i in index})
+        return dict(zip(wanted, self.survey.frames(self.numbers[wanted].tolist()), strict=True))
+
+    def date(self, index: int) -> str:
+        stamp = self.stamps[index] / SECOND
+        # Image folders may count their seconds from anywhere.
+        return f"{datetime.fromtimestamp(stamp, UTC):%Y-%m-%d %H:%M} UTC" if stamp > 1e8 else f"at {stamp:g} s"
+
+
+def keyframe_method(localizer: Localizer) -> KeyframeMethod:
+    if not isinstance(localizer.method, KeyframeMethod):
+        raise UserError(
+            f"this needs a keyframes model, and {localizer.model.path} is a {localizer.model.manifest.method}"
+        )
+    return localizer.method
+
+
+def find_views(localizer: Localizer, paths: list[Path], density: int = 1) -> list[Views]:
+    """`density` views for each of the model's own."""
+    surveys = [open_survey(path, localizer.settings) for path in paths]
+    return [_views_of(localizer, survey, localizer.model.manifest.spacing / density) for survey in surveys]
+
+
+def _views_of(localizer: Localizer, survey: Survey, spacing: float) -> Views:
+    method, kept = keyframe_method(localizer), []
+    last = np.full(4, np.inf)
+    for number, (frame, estimate) in enumerate(localize(localizer, survey)):
+        # While the camera swings, the base's yaw is off, but the camera's own pose is as good as ever.
+        if estimate.pose and frame.mount:
+            camera = frame.mount.camera_pose(estimate.pose)
+            if math.dist(camera[:3], last[:3]) >= 0.85 * spacing or abs(wrap(camera[3] - last[3])) > 0.2:
+                kept.append((number, frame.stamp, last := camera, method.optics(frame)))
+    numbers, stamps, cameras, optics = zip(*kept, strict=True) if kept else ((), (), (), ())
+    return Views(survey, np.array(numbers, int), np.array(stamps, np.int64), np.reshape(cameras, (-1, 4)), list(optics))
+
+
+def view_distances(cameras: Array, pose: Array, depth: float = USUAL_DEPTH_M) -> Array:
+    """How unlike each camera's view is to that of the pose, in metres: where they stand, and what they look at."""
+    apart = (cameras[:, 0] - pose[0]) + 1j * (cameras[:, 1] - pose[1])
+    turn = np.nan_to_num(np.exp(1j * cameras[:, 3]) - np.exp(1j * pose[3]))
+    return np.hypot(abs(apart), abs(apart + depth * turn)) / np.sqrt(2)

@@ -1,0 +1,32 @@
+"""Things that appear on the demo lake's shore, or go."""
+
+import numpy as np
+
+from lake_localizer.simulation.lake import SHAPES, STEP, Lake, Thing, leftward
+
+ADDITIONS = (  # kind, width, height, metres inland
+    ("boat", 3.6, 2.0, -1.5),
+    ("shed", 2.8, 2.4, 0.6),
+    ("conifer", 2.6, 4.5, 0.5),
+    ("bush", 3.6, 2.6, 0.2),
+)
+MIN_SIZE_M, FRONT_ROW_M = 2.0, 3.0
+
+
+def altered(lake: Lake, count: int) -> tuple[list[Thing], list[tuple[str, Thing]]]:
+    """The lake's things after `count` changes along the main shore, and each change. They are the same every day."""
+    rng, things, made = np.random.default_rng([lake.seed, 4]), list(lake.things), []
+    start, end = lake.island_span  # where the camera looks away
+    watched = np.roll(lake.route, -round((end + 10) / STEP))[: len(lake.route) - round((end - start + 20) / STEP)]
+    for number, share in enumerate((np.arange(count) + rng.uniform(0.3, 0.7, count)) / max(count, 1)):
+        index = abs(lake.shore - watched[int(share * len(watched))]).argmin()
+        if number % 2 == 0:
+            kind, width, height, inland = ADDITIONS[number // 2 % len(ADDITIONS)]
+            at = lake.shore[index] - leftward(lake.shore)[index] * inland
+            things.append(thing := Thing(kind, int(rng.integers(SHAPES)), at, width, height))
+        else:
+            large = (thing for thing in things if min(thing.width, thing.height) >= MIN_SIZE_M)
+            front = (thing for thing in large if abs(lake.shore - thing.at).min() < FRONT_ROW_M)
+            things.remove(thing := min(front, key=lambda thing: abs(thing.at - lake.shore[index])))
+        made.append(("removed" if number % 2 else "added", thing))
+    return things, made
