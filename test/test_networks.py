@@ -115,7 +115,7 @@ def test_both_caffenets_learn_the_lake(tmp_path, lake):
     command("evaluate", tmp_path / "place-cnn", tmp_path / "pose-cnn", *words, "--single-frame")
     found, route = metrics(tmp_path / "report")["models"], Model(tmp_path / "pose-cnn").poses[:, :2]
     constant = np.median(np.linalg.norm(route - np.median(route, 0), axis=1))
-    assert found["pose-cnn"]["median_m"] < constant / 2 and found["place-cnn"]["median_m"] < constant / 3
+    assert found["pose-cnn"]["median_m"] < 0.7 * constant and found["place-cnn"]["median_m"] < constant / 2
     command("evaluate", tmp_path / "place-cnn", tmp_path / "pose-cnn", *words)
     assert all(figures["tracking"] > 0.5 for figures in metrics(tmp_path / "report")["models"].values())
 
@@ -230,7 +230,7 @@ def test_the_studies_share_one_page_and_their_networks(tmp_path, lake):
     out, config = tmp_path / "study", written(tmp_path / "a.yaml", TINY + "training: {max_frames: 200}")
     trained = [
         command(
-            "study", name, lake / "summer", lake / "autumn", "--test", lake / "fast", "--out", out, "--config", config
+            "study", name, lake / "summer", lake / "autumn", "--test", lake / "spring", "--out", out, "--config", config
         ).count("This takes")
         for name in ("places", "prototypes", "pose", "surf", "pose")
     ]

@@ -24,7 +24,8 @@ def fill(out, text, kind="report"):
 def test_a_stopped_writer_leaves_the_old_output(tmp_path, stop):
     fill(tmp_path / "out", "old")
     script = f"""
-import os, pathlib, time
+import os, pathlib, signal, time
+signal.signal(signal.SIGINT, signal.default_int_handler)
 from lake_localizer.core.outputs import whole_folder
 with whole_folder(pathlib.Path("out"), "report") as folder:
     (folder / "file").write_text("half")

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from lake_localizer.cli import localizing, monitoring, simulating, studying, surveying, training
+from lake_localizer.cli import demo, localizing, monitoring, simulating, studying, surveying, training
 from lake_localizer.core.errors import UserError, one_line
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    simulating.demo,
+    demo.demo,
     simulating.simulate,
     surveying.inspect,
     training.train,

@@ -47,7 +47,7 @@ def changes(
     localizer = Localizer.load(model, config)
     comparing.check_model(localizer)
     with whole_folder(out, comparing.KIND) as folder:
-        earlier, later = find_views(localizer, [before, after])
+        earlier, later = find_views(localizer, [before, after], comparing.DENSITY)
         count, compared = comparing.changes(localizer, earlier, later, folder)
     print(f"Findings: {count}. {compared:.0%} of the mapped route was compared; the rest is unknown.")
     print(f"Open {(out / 'index.html').resolve()}")

@@ -1,5 +1,6 @@
 """Run models over a survey, and report."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ from lake_localizer.surveys.formats import open_survey
 from lake_localizer.surveys.truth import reference_track
 
 
-def evaluate(localizers: list[Localizer], path: Path, out: Path, reference: Path | None = None) -> dict[str, Any]:
+def evaluate(
+    localizers: list[Localizer], path: Path, out: Path, reference: Path | None = None, links: Sequence[str] = ()
+) -> dict[str, Any]:
     with whole_folder(out, REPORT) as folder:
         survey = open_survey(path, localizers[0].settings)
         track = reference_track(survey, reference)
@@ -25,4 +28,4 @@ def evaluate(localizers: list[Localizer], path: Path, out: Path, reference: Path
             estimates = [estimate for _, estimate in localize(localizer, open_survey(path, localizer.settings))]
             runs.append((Run(localizer.model, localizer.settings, estimates, localizer.single_frame), in_its_frame))
         yardstick = Yardstick(reference.name) if reference else Yardstick.recorded(survey.reference().sensors)
-        return write_report(folder, runs, yardstick, survey)
+        return write_report(folder, runs, yardstick, survey, links)

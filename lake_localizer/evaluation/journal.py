@@ -55,7 +55,7 @@ class Journal:
             file.flush()
             os.fsync(file.fileno())
 
-    def report(self, yardstick: Yardstick, survey: Survey | None) -> dict[str, Any] | None:
+    def report(self, yardstick: Yardstick, survey: Survey | None, links: list[str]) -> dict[str, Any] | None:
         """Close the journal, and turn its folder into the report; None if no estimate came."""
         from lake_localizer.evaluation.report import write_report  # matplotlib would slow the node's start
 
@@ -64,7 +64,7 @@ class Journal:
         if not (runs := [run for index in range(len(self._models)) if (run := self._read(index))]):
             return None
         with whole_folder(self.folder, KIND, keep_added=True) as draft:
-            return write_report(draft, runs, yardstick, survey)
+            return write_report(draft, runs, yardstick, survey, links)
 
     def _read(self, index: int) -> tuple[Run, Track] | None:
         estimates, references, use = [], [], set()

@@ -1,6 +1,7 @@
 """The report: one page, its figures as PDF, `metrics.json`, and the poses as CSV and TUM files."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -39,9 +40,12 @@ def write_report(
     runs: list[tuple[Run, Track]],
     yardstick: Yardstick,
     survey: Survey | None,
-    links: dict[str, str] | None = None,
+    links: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Each run comes with its reference, a row per estimate. Without the survey there are no frames to show."""
+    """Each run comes with its reference, a row per estimate. Without the survey there are no frames to show.
+
+    `links` names folders beside this one, each with an index.html.
+    """
     scored: figures.Runs = {}
     for number, (run, reference) in enumerate(runs, 1):
         scored[f"{run.model.name} ({number})" if run.model.name in scored else run.model.name] = Scored(run, reference)
@@ -78,7 +82,7 @@ def write_report(
         table=metric_table(summary),
         figures={draw.__name__: keep_figure(draw(scored, yardstick), folder, draw.__name__) for draw in drawn},
         worst=_worst_frames(scored, survey),
-        links=links or {},
+        links=links,
     )
     return summary
 

@@ -55,4 +55,4 @@ def _sift(grey: Array, count: int) -> Array:
     points, found = cv2.SIFT.create(count).detectAndCompute(grey, None)  # type: ignore[call-overload]
     if found is None:
         return np.empty((0, 128))
-    return np.asarray(found[np.argsort([-point.response for point in points], kind="stable")] / 512)
+    return np.asarray(found[np.lexsort(np.transpose([(point.angle, -point.response) for point in points]))] / 512)

@@ -22,6 +22,7 @@ from lake_localizer.monitoring.views import Views, keyframe_method, view_distanc
 
 KIND = "list of changes"
 COLUMNS = ("rank", "score", "x", "y", "latitude", "longitude")
+DENSITY = 1.2  # views for each of the model's
 MAX_PICTURES = 50
 WIDTH = 528
 

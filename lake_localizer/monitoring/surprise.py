@@ -19,6 +19,8 @@ COMPONENTS = 96
 PARTNERS = 3
 MAX_VIEW_DISTANCE_M = 4.5
 SLACK = 1.3  # patches by which poses and depths may misplace a spot
+DEPTH_DOUBT = (-0.08, -0.04, 0.0, 0.04)  # of a patch's nearness: at an edge it holds two depths
+LEVEL = 0.0
 WATER = -0.03  # rays below this slope show water
 SAMPLE = 300
 
@@ -71,29 +73,40 @@ def surprises(side: Side, other: Side, partners: list[Array]) -> Array:
         """The partners' tokens, and how far each lies from where each patch should be."""
         gaps = []
         for partner in partners[index]:
-            seen = seen_from(other.views.cameras[partner], side.points[index], side.views.cameras[index])
-            spots = other.optics(partner).spots(seen)
-            gap = np.abs((spots[:, None] - PATCH_CENTRES) * GRID).max(-1)
-            gap[(abs(spots - 0.5) > 0.49).any(1) | (side.points[index, :, 1] < WATER)] = np.inf
+            points = np.tile(side.points[index], (len(DEPTH_DOUBT), 1, 1))
+            points[..., 2] = (points[..., 2] + np.array(DEPTH_DOUBT)[:, None]).clip(0)
+            seen = seen_from(other.views.cameras[partner], points.reshape(-1, 3), side.views.cameras[index])
+            spots = other.optics(partner).spots(seen).reshape(len(points), -1, 2)
+            across, down = (abs(spots[..., i, None] - PATCH_CENTRES[:, i]) * GRID[i] for i in (0, 1))
+            gap = np.maximum(across, down).min(0)
+            gap[(abs(spots - 0.5) > 0.49).any((0, 2)) | (side.points[index, :, 1] < WATER)] = np.inf
             gaps.append(gap)
         return theirs[partners[index]].reshape(-1, theirs.shape[-1]), np.hstack(gaps)
 
     def misses(index: int, forecast: Array, whiten: Array) -> tuple[Array, Array]:
         tokens, gaps = candidates(index)
         found, expected = own[index, :, :-1] @ whiten, tokens @ forecast @ whiten
-        squares = (found**2).sum(1)[:, None] + (expected**2).sum(1) - 2 * found @ expected.T
-        squares[gaps > SLACK] = np.inf
-        return squares.min(1), tokens[squares.argmin(1)]
+        # By angle, since by distance any rare thing would surprise, changed or not.
+        unlike = 1 - _unit(found) @ _unit(expected).T
+        unlike[gaps > SLACK] = np.inf
+        return unlike.min(1), tokens[unlike.argmin(1)]
 
     # First from the patches that the poses pair, then from those that the first forecast pairs.
     first = [(gaps.min(1), tokens[gaps.argmin(1)]) for tokens, gaps in map(candidates, sample)]
     usual = _usual_change(own[sample], first)
     usual = _usual_change(own[sample], [misses(index, *usual) for index in sample])
     for index in paired:
-        result[index] = np.sqrt(misses(index, *usual)[0].clip(0))
+        result[index] = misses(index, *usual)[0]
     result[np.isinf(result)] = np.nan
+    for index in paired:
+        if np.isfinite(result[index]).any():
+            result[index] -= LEVEL * np.nanpercentile(result[index], 40)
     low, middle, high = np.nanpercentile(result, [16, 50, 84])
     return (result - middle) / max((high - low) / 2, 1e-6)
+
+
+def _unit(rows: Array) -> Array:
+    return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9)
 
 
 def _main_components(side: Side, sample: list[int]) -> Array:

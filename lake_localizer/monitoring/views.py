@@ -46,7 +46,7 @@ def keyframe_method(localizer: Localizer) -> KeyframeMethod:
     return localizer.method
 
 
-def find_views(localizer: Localizer, paths: list[Path], density: int = 1) -> list[Views]:
+def find_views(localizer: Localizer, paths: list[Path], density: float) -> list[Views]:
     """`density` views for each of the model's own."""
     surveys = [open_survey(path, localizer.settings) for path in paths]
     return [_views_of(localizer, survey, localizer.model.manifest.spacing / density) for survey in surveys]

@@ -40,6 +40,7 @@ class ComparisonNode(LakeNode):
         out = self.parameter("out", "", "The folder for poses.csv and the report; by default a new one")
         survey = self.parameter("survey", "", "The survey that is replayed, whose frames the report then shows")
         self._truth = self.parameter("reference", "", "The file of true poses that the replay was given")
+        self._links = self.parameter("links", "", "Folders beside out, with commas between, that the report links to")
         self._exit = self.parameter("exit_when_finished", True, "Exit once the report of a replay is saved")
         self._models = [model, *([Model(second)] if second else [])]
         self._survey = open_survey(survey, settings) if survey else None
@@ -114,7 +115,7 @@ class ComparisonNode(LakeNode):
         self._display.publish_paths()
         sensors = ("gps", "compass") if self._models[0].map_frame else ()
         yardstick = Yardstick(Path(self._truth).name) if self._truth else Yardstick.recorded(sensors)
-        summary = journal.report(yardstick, self._survey)
+        summary = journal.report(yardstick, self._survey, list(filter(None, self._links.split(","))))
         print(
             summary_text(summary, journal.folder) if summary else "No estimate came, so there is no report.", flush=True
         )

@@ -72,9 +72,7 @@ class NewestImage:
             self._guard.trigger()
         elif self._waiting is not None:
             message, self._waiting = self._waiting, None
-            if not (message.header.stamp.sec or message.header.stamp.nanosec):
-                message.header.stamp = self._node.get_clock().now().to_msg()
-            self._on_frame(self._assembler.frame(message, self.arrived))
+            self._on_frame(self._assembler.frame(message, self.arrived, self._node.get_clock().now().nanoseconds))
 
     def explain_silence(self) -> str:
         """Also switches between raw and compressed, if the topic turns out to carry the other."""

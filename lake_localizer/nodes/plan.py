@@ -57,7 +57,7 @@ def plan(words: list[str]) -> dict[str, Any]:
 
     shared: dict[str, Any] = some("model", "config") | {"use_sim_time": _flag(given, "use_sim_time", False)}
     localizer: dict[str, Any] = shared | ({"use": given["use"]} if "use" in given else {})
-    comparison = shared | some("compare", "out", "survey", "reference")
+    comparison = shared | some("compare", "out", "survey", "reference") | {"links": given.get("links", "")}
     nodes: list[tuple[str, str, dict[str, Any]]] = []
     if replaying:  # whatever the settings call the boat's own topics, these are the replay's
         localizer |= {f"{role}_topic": topic for role, topic in KINGFISHER_TOPICS.items()} | {"reliable": True}

@@ -117,7 +117,7 @@ class Camera:
         for index in sorted(np.flatnonzero(in_view), key=lambda i: -abs(local[i])):
             thing, at = self._things[index], local[index]
             facing = thing.facing * np.exp(-1j * yaw) if thing.facing else -at / abs(at)
-            ends = at + np.array([-0.5j, 0.5j]) * facing * thing.width * (1 if thing.facing or index % 2 else -1)
+            ends = at + np.array([-0.5j, 0.5j]) * facing * thing.width * (-1 if thing.mirrored else 1)
             if (facing / at).real >= 0 or ends.real.min() < 1:
                 continue
             foot = self._feet[index] - self._weather.level - EYE_HEIGHT

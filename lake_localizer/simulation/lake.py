@@ -1,6 +1,6 @@
 """The demo lake: what stays the same from survey to survey. Points are complex, east + north * 1j, in metres."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -25,6 +25,7 @@ class Thing:
     width: float
     height: float
     facing: complex = 0j  # a wall's outward normal; anything else faces the camera
+    mirrored: bool = False
 
 
 def resampled(loop: Array) -> Array:
@@ -118,4 +119,4 @@ class Lake:
             for centre in rng.choice(self._island, count):
                 height, at = rng.uniform(*heights), centre + rng.uniform(*reach) * np.exp(1j * rng.uniform(0, 7))
                 things.append(Thing(kind, rng.integers(SHAPES), at, height * (1.4 if kind == "bush" else 0.8), height))
-        return things
+        return [replace(thing, mirrored=not thing.facing and number % 2 == 0) for number, thing in enumerate(things)]

@@ -40,6 +40,7 @@ class Bench:
         self.held_out = everything.take(everything.surveys == len(paths))
         self.accelerator = start_accelerator(settings.training)
         self._given: Model | None = None
+        self._no_overlap = False
 
     def describe(self) -> str:
         names = ", ".join(each.survey.name for each in self.trained_on)
@@ -49,6 +50,7 @@ class Bench:
             if len(self.held_out)
             else "No survey is held out."
         )
+        held += " None of its frames is in a kept class." * self._no_overlap
         simulated = " These surveys are simulated." if any(each.survey.simulated for each in self.trained_on) else ""
         return f"Trained on {names}. {held}{simulated}"
 
@@ -63,6 +65,7 @@ class Bench:
         tests = {RANDOM: kept.take(drawn), HELD_OUT: self.held_out}
         classes = selection.classes_of(samples)
         tests = {name: test.take(selection.class_index(classes, test.cameras) >= 0) for name, test in tests.items()}
+        self._no_overlap = len(self.held_out) > 0 and not len(tests[HELD_OUT])
         return samples, {name: test for name, test in tests.items() if len(test)}
 
     def coverage(self, classes: Array) -> float:

@@ -68,9 +68,11 @@ class Assembler:
             value = float(readings.true_heading(value, Compass() if final else self._settings.compass))
         self._latest[role] = _Reading(value, received)
 
-    def frame(self, message: Any, received: int) -> Frame:
-        """The frame of an image message. One without a stamp gets the time when it was received."""
-        return self.frame_of(readings.read_image(message), readings.stamp_of(message) or received, received)
+    def frame(self, message: Any, received: int, now: int | None = None) -> Frame:
+        """The frame of an image message. One without a stamp gets the time when it was received, or `now`."""
+        stamp = readings.stamp_of(message)
+        stamp = stamp if stamp or readings.is_replayed(message) else received if now is None else now
+        return self.frame_of(readings.read_image(message), stamp, received)
 
     def frame_of(self, image: Image, stamp: int, received: int) -> Frame:
         fresh = self.readings_at(stamp, received)

@@ -8,7 +8,7 @@ import numpy as np
 from lake_localizer.core.frame import Frame
 from lake_localizer.core.pose import Array
 from lake_localizer.core.settings import Runtime
-from lake_localizer.localization.belief import Hypotheses, Motion, Observation
+from lake_localizer.localization.belief import Gaussian, Hypotheses, Motion, Observation
 from lake_localizer.localization.keyframes import flow
 from lake_localizer.localization.keyframes.encoder import COLUMNS, IMAGE_SIZE, ROWS, Projection, open_encoder
 from lake_localizer.localization.keyframes.geometry import Optics
@@ -40,6 +40,10 @@ class KeyframeMethod(Method):
         self._usual_nearness = np.full((ROWS, COLUMNS), np.median(depths)) if len(depths) else None
         sizes, levels = zip(*NEUTRAL_Z_BY_KEYFRAMES.items(), strict=True)
         self._none = float(np.interp(np.log(len(model.poses)), np.log(sizes), levels))
+        if len(depths):  # odometry can follow a chance resemblance for many frames, however small the map
+            self._none = levels[-1]
+        # Training saw how far fits to surveys that were not yet in the map scatter, next to their covariance.
+        self._widening = max(1.0, self.manifest.figures.get("fit_variance_ratio", 1.0))
         self._blur = self.manifest.figures["view_blur_m"]
         self.reach = max(self.reach, 3 * self._blur, 0.6 / float(np.median(depths)) if len(depths) else 0)
         self._decoded: tuple[Frame, Array] | None = None
@@ -92,8 +96,9 @@ class KeyframeMethod(Method):
                 nearness, error = nearness_in_view(self.keyframes, views, likeliest, optics, nearness), MAP_DEPTH_ERROR
             if prior:
                 self._odometry.anchor(flow.grey(self._pixels(frame)), optics, nearness, error)
+        measured = Gaussian(fit.gaussian.pose, fit.gaussian.covariance * self._widening) if fit else None
         shared = self._shared_error(likeliest, found, fit)
-        return Observation(found.poses, found.covariances, scores, self._none, shared, fit.gaussian if fit else None)
+        return Observation(found.poses, found.covariances, scores, self._none, shared, measured)
 
     def _pixels(self, frame: Frame) -> Array:
         if not self._decoded or self._decoded[0] is not frame:
@@ -118,7 +123,7 @@ class KeyframeMethod(Method):
         position, yaw = self.keyframes.label_sigmas[fit.keyframes if fit else found.keyframes[nearest]].mean(0)
         labels = np.diag([position**2, position**2, yaw**2])
         if fit:
-            error = (SHARED_ANGLE + CHANGED_ANGLE * (1 - fit.quality)) ** 2
+            error = self._widening * (SHARED_ANGLE + CHANGED_ANGLE * (1 - fit.quality)) ** 2
             depth = 1 / self.keyframes.nearness[fit.keyframes].mean()
             return labels + np.diag([error * depth**2, error * depth**2, error / 4])
         return np.asarray(labels + found.covariances[nearest[0]] * 1.5)

@@ -19,7 +19,7 @@ from lake_localizer.localization.keyframes.search import search, spread_over
 from lake_localizer.training.keyframes.growing_map import GrowingMap
 
 MAX_LABEL_ERROR_M = 10.0
-MATCHED_Z, CERTAIN_Z = 4.0, 8.0
+MATCHED_Z, CERTAIN_Z = 4.0, 12.0
 DRIFT_SPAN = 5.0  # keyframes over which a sensor's error stays about the same
 STRIDE = 2
 
@@ -42,8 +42,10 @@ class Aligned:
 
 def align(old: GrowingMap, new: GrowingMap, optics: list[Optics | None], matcher: Matcher, spacing: float) -> Aligned:
     sightings = _sight(old, new, optics, matcher, spacing)
+    contradicts = _contradicting(sightings.elsewhere)
+    sightings.offsets[contradicts] = np.nan
     drift, known = _smoothed(new.poses, sightings, spacing)
-    contradicts = _contradicting(sightings.elsewhere) & ~known
+    known &= ~contradicts
     figures = {"matched": float(known.mean()), "contradicting": float(contradicts.sum())}
     new = replace(new, likeness=sightings.likeness)
     if not known.any():
@@ -89,9 +91,9 @@ def _sight(
                     difference(fit.gaussian.pose, label),
                     fit.gaussian.covariance,
                 )
-        elif lens and index % (2 * STRIDE) == 0:
+        if lens and close.max() < CERTAIN_Z and index % (2 * STRIDE) == 0:
             found = search(query, lens, old, near, spread_over(len(old.poses), 1500, index), matcher, spacing)
-            if found.z_scores.max() > CERTAIN_Z:
+            if found.z_scores.max() > max(CERTAIN_Z, 2 * close.max()):
                 seen.elsewhere[index] = (found.poses[found.z_scores.argmax()] - label)[:2]
     return seen
 

@@ -1,0 +1,66 @@
+"""demo"""
+
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from lake_localizer.cli.options import Config, OutFolder
+from lake_localizer.core.errors import UserError, require_extra
+
+ROS_MODULES = ("rclpy", "cv_bridge", "tf2_msgs", "vision_msgs")
+EXAMPLES = ("revisit", "changes")
+
+
+def demo(
+    out: OutFolder = Path("demo"),
+    replay: Annotated[bool, Option(help="Without it, stop once the model is trained.")] = True,
+    config: Config = None,
+) -> None:
+    """Simulate four seasons, train on three, localize in the fourth, and write a report."""
+    if not (model := out / "model").exists():
+        require_extra("train")
+    from lake_localizer.core.settings import Settings
+    from lake_localizer.simulation.recording import simulate_seasons, truth_beside
+
+    settings = Settings().with_file(config)
+    *seen, winter = simulate_seasons(out, settings)
+    if not model.exists():
+        from lake_localizer.training.train import train
+
+        train(seen, model, settings)
+    if not replay:
+        return
+    _monitor(model, [*seen, winter], out, config)
+    given = {"model": model, "survey": winter, "reference": truth_beside(winter), "out": out / "report"}
+    if all(map(find_spec, ROS_MODULES)):
+        print("Replaying the winter, which training never saw, through the ROS 2 nodes ...", flush=True)
+        options = given | {"config": config or "", "rate": 0, "namespace": "demo", "links": ",".join(EXAMPLES)}
+        command = [sys.executable, "-m", "lake_localizer.nodes.headless", *(f"{k}:={v}" for k, v in options.items())]
+        if subprocess.run(command, check=False).returncode:
+            raise UserError("the replay stopped early: see the nodes' messages above")
+    else:
+        from lake_localizer.evaluation.evaluate import evaluate
+        from lake_localizer.evaluation.report import summary_text
+        from lake_localizer.localization.localizer import Localizer
+
+        print("Localizing the winter, which training never saw, without the nodes: they need ROS 2 ...", flush=True)
+        summary = evaluate([Localizer.load(model, config)], winter, given["out"], given["reference"], EXAMPLES)
+        print(summary_text(summary, given["out"]))
+
+
+def _monitor(model: Path, surveys: list[Path], out: Path, config: Path | None) -> None:
+    from lake_localizer.core.outputs import whole_folder
+    from lake_localizer.localization.localizer import Localizer
+    from lake_localizer.monitoring import changes, revisit
+    from lake_localizer.monitoring.views import find_views
+
+    localizer = Localizer.load(model, config)
+    views = find_views(localizer, surveys, changes.DENSITY)
+    with whole_folder(out / EXAMPLES[0], revisit.KIND) as folder:
+        revisit.revisit(localizer, views, localizer.model.poses[len(localizer.model.poses) // 20], folder)
+    with whole_folder(out / EXAMPLES[1], changes.KIND) as folder:
+        changes.changes(localizer, views[-2], views[-1], folder)
