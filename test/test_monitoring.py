@@ -103,7 +103,8 @@ def test_every_picture_loads_in_a_browser_without_a_network(tmp_path, pages, nam
     copy = shutil.copytree(pages[0] / name, tmp_path / name) / "index.html"
     probe = "<script>onload = () => document.title = [...document.images].map(i => i.naturalWidth > 0)</script>"
     copy.write_text(copy.read_text().replace("</body>", f"{probe}</body>"))
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+    flags = "headless disable-gpu disable-quic no-first-run disable-sync"
+    flags += " disable-background-networking disable-component-update"
     flags += " no-sandbox" * (os.geteuid() == 0) + f" dump-dom user-data-dir={tmp_path / 'profile'}"
     browser = [
         "chromium",

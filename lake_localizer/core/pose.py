@@ -24,6 +24,11 @@ def wrap(angle: ArrayLike) -> Array:
     return np.asarray((np.asarray(angle) + np.pi) % (2 * np.pi) - np.pi)
 
 
+def or_zero(values: ArrayLike) -> Array:
+    """With 0 for NaN. np.nan_to_num takes ten times as long, which adds up over a frame."""
+    return np.where(np.isnan(values), 0.0, values)
+
+
 def yaw_of(quaternion: Any) -> float:
     x, y, z, w = quaternion.x, quaternion.y, quaternion.z, quaternion.w
     return float(np.arctan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z))
@@ -31,9 +36,9 @@ def yaw_of(quaternion: Any) -> float:
 
 def moved(poses: ArrayLike, offset: ArrayLike, turn: ArrayLike = 0.0) -> Array:
     """Go forward, left and up by `offset`, then turn left. A pose without yaw stays where it is."""
-    x, y, z, yaw = np.moveaxis(np.asarray(poses, float), -1, 0)
-    forward, left, up = np.moveaxis(np.asarray(offset, float), -1, 0)
-    cos, sin = np.nan_to_num(np.cos(yaw)), np.nan_to_num(np.sin(yaw))
+    x, y, z, yaw = np.asarray(poses, float).T
+    forward, left, up = np.asarray(offset, float).T
+    cos, sin = or_zero(np.cos(yaw)), or_zero(np.sin(yaw))
     return np.stack([x + forward * cos - left * sin, y + forward * sin + left * cos, z + up, wrap(yaw + turn)], -1)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from lake_localizer.core.frame import Frame
 from lake_localizer.core.geo import MapFrame
-from lake_localizer.core.pose import Array, moved, wrap
+from lake_localizer.core.pose import Array, moved, or_zero, wrap
 from lake_localizer.core.settings import Settings
 from lake_localizer.localization.belief import Gaussian, difference, fuse, mahalanobis
 
@@ -35,7 +35,7 @@ def likelihoods(poses: Array, covariances: Array, readings: list[Gaussian]) -> A
     """Of each pose, over that of a pose anywhere else."""
     result = np.ones(len(poses))
     for reading in readings:
-        offsets = np.nan_to_num(difference(reading.pose, poses))
+        offsets = or_zero(difference(reading.pose, poses))
         result *= 1 + np.exp(-mahalanobis(offsets, covariances + reading.covariance) / 2) / FAULTY
     return result
 
@@ -43,7 +43,7 @@ def likelihoods(poses: Array, covariances: Array, readings: list[Gaussian]) -> A
 def aided(sight: Gaussian, readings: list[Gaussian]) -> Gaussian:
     """A sensor's error drifts slowly, so it joins each answer once, and never the tracker's memory."""
     for reading in readings:
-        offset = np.nan_to_num(difference(reading.pose, sight.pose))
+        offset = or_zero(difference(reading.pose, sight.pose))
         if mahalanobis(offset, sight.covariance + reading.covariance) < GATE:
             sight = fuse(sight.pose, sight.covariance, offset, reading.covariance)
     return sight

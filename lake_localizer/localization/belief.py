@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lake_localizer.core.pose import Array, wrap
+from lake_localizer.core.pose import Array, or_zero, wrap
 
 PLANAR = [0, 1, 3]
 
@@ -51,13 +51,13 @@ class Observation:
 def difference(first: Array, second: Array) -> Array:
     """First minus second. Yaws that are not known do not differ."""
     apart = first - second
-    apart[..., 3] = np.nan_to_num(wrap(apart[..., 3]))
+    apart[..., 3] = or_zero(wrap(apart[..., 3]))
     return np.asarray(apart)
 
 
 def turned(covariance: Array, yaw: Array) -> Array:
     """A covariance of forward, left and yaw, in the map's axes."""
-    cos, sin = np.cos(np.nan_to_num(yaw)), np.sin(np.nan_to_num(yaw))
+    cos, sin = np.cos(or_zero(yaw)), np.sin(or_zero(yaw))
     turn = np.zeros((*np.shape(yaw), 3, 3))
     turn[..., 0, 0], turn[..., 0, 1], turn[..., 1, 0], turn[..., 1, 1], turn[..., 2, 2] = cos, -sin, sin, cos, 1
     return np.asarray(turn @ covariance @ turn.swapaxes(-1, -2))

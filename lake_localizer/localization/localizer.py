@@ -13,7 +13,7 @@ from lake_localizer.core import places
 from lake_localizer.core.errors import Unusable, UserError
 from lake_localizer.core.estimate import Estimate
 from lake_localizer.core.frame import NO_PAN, ZOOMED, Frame, is_zoomed
-from lake_localizer.core.pose import SECOND, Array, Mount, Pose, wrap
+from lake_localizer.core.pose import SECOND, Array, Mount, Pose, or_zero, wrap
 from lake_localizer.core.settings import Runtime, Settings
 from lake_localizer.localization import aids
 from lake_localizer.localization.belief import Gaussian, Observation, blend, difference, levered
@@ -144,9 +144,7 @@ class Localizer:
     def _view_keys(self, poses: Array) -> Array:
         """Points that are near each other for views that look alike."""
         yaw = poses[..., 3:]
-        return np.nan_to_num(
-            np.hstack([poses[..., :3], self.method.reach * np.cos(yaw), self.method.reach * np.sin(yaw)])
-        )
+        return or_zero(np.hstack([poses[..., :3], self.method.reach * np.cos(yaw), self.method.reach * np.sin(yaw)]))
 
 
 def _place(camera: Gaussian, observation: Observation) -> tuple[str, float]:

@@ -6,7 +6,7 @@ has to earn its weight over some distance, against the standing one that the cam
 
 import numpy as np
 
-from lake_localizer.core.pose import Array, moved
+from lake_localizer.core.pose import Array, moved, or_zero
 from lake_localizer.localization.belief import (
     PLANAR,
     Gaussian,
@@ -46,7 +46,7 @@ class Tracker:
         poses = moved(old.poses, (motion.step[0], motion.step[1], 0), motion.step[2])
         # If the camera is nearer the shore than believed, the step was shorter than measured.
         stretch = np.tile(np.eye(3), (len(poses), 1, 1))
-        ahead = np.nan_to_num(np.column_stack([np.cos(old.poses[:, 3]), np.sin(old.poses[:, 3])]))
+        ahead = or_zero(np.column_stack([np.cos(old.poses[:, 3]), np.sin(old.poses[:, 3])]))
         stretch[:, :2, :2] -= motion.nearness * (poses - old.poses)[:, :2, None] * ahead[:, None]
         covariances = levered(stretch @ old.covariances @ stretch.swapaxes(1, 2), poses - old.poses)
         covariances += turned(motion.covariance, poses[:, 3])

@@ -38,12 +38,11 @@ def changes(localizer: Localizer, before: Views, after: Views, folder: Path) -> 
     """Write the files, and give the number of findings and the share of the mapped route that was compared."""
     sides = [surprise.describe(views, keyframe_method(localizer)) for views in (before, after)]
     found, compared = [], []
-    # What was added surprises in the later survey, and what was removed in the earlier.
-    for side, other in (sides, sides[::-1]):
-        partners = surprise.partners_of(side, other)
-        own, judged = findings.candidates(side, surprise.surprises(side, other, partners), partners)
+    maps = [findings.blurred(surprise.surprises(side, other)) for side, other in (sides, sides[::-1])]
+    for one, other in ((0, 1), (1, 0)):
+        own, judged = findings.candidates(sides[one], maps[one], sides[other], maps[other])
         found += own
-        compared.append(side.views.cameras[judged])
+        compared.append(sides[one].views.cameras[judged])
     found, route, map_frame = findings.strongest(found), localizer.model.poses, localizer.model.map_frame
     known = np.array(
         [all((view_distances(each, pose) < surprise.MAX_VIEW_DISTANCE_M).any() for each in compared) for pose in route]

@@ -4,18 +4,19 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from lake_localizer.core.pose import Array, moved
 from lake_localizer.localization.keyframes.encoder import COLUMNS, ROWS
 from lake_localizer.localization.keyframes.geometry import GRID, seen_from
-from lake_localizer.monitoring.surprise import Side
+from lake_localizer.monitoring.surprise import MAX_VIEW_DISTANCE_M, Side
 from lake_localizer.monitoring.views import view_distances
 
 DEPTHS_M = np.array([5, 6.5, 8, 10, 12.5, 16, 21, 30])
-NEIGHBOURS_M = 3.2
-MIN_VIEWPOINTS = 4
-MIN_SCORE = 2.0
+VIEWPOINTS, MIN_VIEWPOINTS = 7, 3
+MIN_SCORE = 1.65
 ONE_THING_M = 7.0
+OWN = 0.6  # the weight of the view's own survey
 BLUR = 0.8  # patches
 
 
@@ -37,28 +38,34 @@ class Finding:
         return moved(self.camera, np.array([1, *self.point[:2]]) / self.point[2])[:2]
 
 
-def candidates(side: Side, surprises: Array, partners: list[Array]) -> tuple[list[Finding], list[int]]:
+def candidates(side: Side, maps: Array, other: Side, other_maps: Array) -> tuple[list[Finding], list[int]]:
     """The most lasting surprise in the middle of each view, and which views could be judged."""
-    cameras, found, judged = side.views.cameras, [], []
-    maps = np.array([_blurred(grid) for grid in surprises.reshape(-1, ROWS, COLUMNS)])
+    found, judged = [], []
     middle = np.abs(np.arange(ROWS * COLUMNS) % COLUMNS - (COLUMNS - 1) / 2) < COLUMNS / 5
-    for view, camera in enumerate(cameras):
-        near = np.flatnonzero(view_distances(cameras, camera) < NEIGHBOURS_M)
-        patches = np.flatnonzero(middle & np.isfinite(surprises[view]))
-        if len(near) < MIN_VIEWPOINTS or not len(patches):
+    for view, camera in enumerate(side.views.cameras):
+        if not len(patches := np.flatnonzero(middle & np.isfinite(maps[view].ravel()))):
             continue
         rays = np.tile(side.points[view, patches, :2], (len(DEPTHS_M), 1))
         points = np.column_stack([rays, np.repeat(1 / DEPTHS_M, len(patches))])
-        votes = np.array([_sample(maps[i], side.optics(i).spots(seen_from(cameras[i], points, camera))) for i in near])
-        counts = np.isfinite(votes).sum(0)
-        # The lower third, so that most viewpoints must agree.
-        scores = np.where(counts >= MIN_VIEWPOINTS, np.sort(votes, 0)[counts // 3, np.arange(len(points))], -np.inf)
-        if np.isfinite(scores.max()):
+        # A change surprises both ways: the new thing in one survey, and what it hides in the other.
+        scores = OWN * _agreed(points, camera, side, maps) + (1 - OWN) * _agreed(points, camera, other, other_maps)
+        if np.isfinite(scores.max()) and len(partners := other.partners(camera)):
             judged.append(view)
-        if scores.max() > MIN_SCORE:
-            outline = _blob(maps[view], patches[scores.argmax() % len(patches)])
-            found.append(Finding(float(scores.max()), side, view, partners[view][0], points[scores.argmax()], outline))
+            if scores.max() > MIN_SCORE:
+                outline = _blob(maps[view], patches[scores.argmax() % len(patches)])
+                found.append(Finding(float(scores.max()), side, view, partners[0], points[scores.argmax()], outline))
     return found, judged
+
+
+def _agreed(points: Array, camera: Array, side: Side, maps: Array) -> Array:
+    """For each point, the surprise that two thirds of the side's nearest views reach."""
+    distances, cameras = view_distances(side.views.cameras, camera), side.views.cameras
+    near = [index for index in np.argsort(distances)[:VIEWPOINTS] if distances[index] < MAX_VIEW_DISTANCE_M]
+    if len(near) < MIN_VIEWPOINTS:
+        return np.full(len(points), -np.inf)
+    votes = np.array([_sample(maps[i], side.optics(i).spots(seen_from(cameras[i], points, camera))) for i in near])
+    counts = np.isfinite(votes).sum(0)
+    return np.where(counts >= MIN_VIEWPOINTS, np.sort(votes, 0)[counts // 3, np.arange(len(points))], -np.inf)
 
 
 def strongest(findings: list[Finding]) -> list[Finding]:
@@ -71,9 +78,10 @@ def strongest(findings: list[Finding]) -> list[Finding]:
     return kept
 
 
-def _blurred(grid: Array) -> Array:
-    known = np.isfinite(grid)
-    return np.where(known, cv2.GaussianBlur(np.nan_to_num(grid), (0, 0), BLUR), np.nan)
+def blurred(surprises: Array) -> Array:
+    """A grid for each view, in which a lone patch counts for little."""
+    grids = surprises.reshape(-1, ROWS, COLUMNS)
+    return np.where(np.isfinite(grids), gaussian_filter(np.nan_to_num(grids), (0, BLUR, BLUR), mode="mirror"), np.nan)
 
 
 def _sample(grid: Array, spots: Array) -> Array:

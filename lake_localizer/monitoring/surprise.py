@@ -5,22 +5,23 @@ themselves. What that cannot explain is a change of structure.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from lake_localizer.core.pose import Array
+from lake_localizer.core.pose import Array, moved
 from lake_localizer.core.progress import progress
 from lake_localizer.localization.keyframes.encoder import COLUMNS, ROWS
 from lake_localizer.localization.keyframes.geometry import GRID, PATCH_CENTRES, Optics, seen_from
 from lake_localizer.localization.keyframes.method import KeyframeMethod
 from lake_localizer.monitoring.views import Views, view_distances
 
-COMPONENTS = 96
+COMPONENTS, KINDS = 96, 4  # of a token: to compare it, and to tell roughly what it shows
 PARTNERS = 3
 MAX_VIEW_DISTANCE_M = 4.5
 SLACK = 1.3  # patches by which poses and depths may misplace a spot
-DEPTH_DOUBT = (-0.08, -0.04, 0.0, 0.04)  # of a patch's nearness: at an edge it holds two depths
-LEVEL = 0.0
+DEPTH_DOUBT = (-0.08, -0.04, 0.0, 0.04)  # added to a patch's nearness: at an edge it holds two depths
+SLIPS_M = (-3.0, -1.5, 1.5, 3.0)  # along the shore, in case a view's pose is off
 WATER = -0.03  # rays below this slope show water
 SAMPLE = 300
 
@@ -38,6 +39,17 @@ class Side:
         assert optics
         return optics
 
+    def partners(self, camera: Array) -> Array:
+        """The views that are most like this camera's, best first."""
+        distances = view_distances(self.views.cameras, camera)
+        best = np.argsort(distances)[:PARTNERS]
+        return best[distances[best] < MAX_VIEW_DISTANCE_M]
+
+
+class UsualChange(NamedTuple):
+    forecast: Array  # of a token from its partner, linearly
+    whiten: Array  # what the forecast misses
+
 
 def describe(views: Views, method: KeyframeMethod) -> Side:
     tokens, points = [], []
@@ -51,58 +63,56 @@ def describe(views: Views, method: KeyframeMethod) -> Side:
     return Side(views, np.array(tokens), np.array(points))
 
 
-def partners_of(side: Side, other: Side) -> list[Array]:
-    """For each view, the other survey's views that are most like it, best first."""
-    partners = []
-    for camera in side.views.cameras:
-        distances = view_distances(other.views.cameras, camera)
-        best = np.argsort(distances)[:PARTNERS]
-        partners.append(best[distances[best] < MAX_VIEW_DISTANCE_M])
-    return partners
-
-
-def surprises(side: Side, other: Side, partners: list[Array]) -> Array:
+def surprises(side: Side, other: Side) -> Array:
     """In standard deviations, for each view and patch; NaN where the other survey does not show it."""
-    result = np.full(side.points.shape[:2], np.nan)
-    if not (paired := [index for index, found in enumerate(partners) if len(found)]):
+    cameras, result = side.views.cameras, np.full(side.points.shape[:2], np.nan)
+    paired = [index for index, camera in enumerate(cameras) if len(other.partners(camera))]
+    if len(paired) < PARTNERS:
         return result
     sample = paired[:: len(paired) // SAMPLE + 1]
-    own, theirs = _main_components(side, sample), _main_components(other, [partners[index][0] for index in sample])
+    own = _main_components(side, sample)
+    theirs = _main_components(other, [other.partners(cameras[index])[0] for index in sample])
 
-    def candidates(index: int) -> tuple[Array, Array]:
-        """The partners' tokens, and how far each lies from where each patch should be."""
-        gaps = []
-        for partner in partners[index]:
-            points = np.tile(side.points[index], (len(DEPTH_DOUBT), 1, 1))
-            points[..., 2] = (points[..., 2] + np.array(DEPTH_DOUBT)[:, None]).clip(0)
-            seen = seen_from(other.views.cameras[partner], points.reshape(-1, 3), side.views.cameras[index])
-            spots = other.optics(partner).spots(seen).reshape(len(points), -1, 2)
-            across, down = (abs(spots[..., i, None] - PATCH_CENTRES[:, i]) * GRID[i] for i in (0, 1))
-            gap = np.maximum(across, down).min(0)
-            gap[(abs(spots - 0.5) > 0.49).any((0, 2)) | (side.points[index, :, 1] < WATER)] = np.inf
-            gaps.append(gap)
-        return theirs[partners[index]].reshape(-1, theirs.shape[-1]), np.hstack(gaps)
+    def unlike(index: int, usual: UsualChange | None, slip: float = 0.0) -> tuple[Array, Array]:
+        """How unlike each patch is to the best that may be the same spot, and that one's token."""
+        camera = moved(cameras[index], (0, slip, 0))
+        if not len(partners := other.partners(camera)):
+            return np.full(len(PATCH_CENTRES), np.nan), own[index]
+        tokens = theirs[partners].reshape(-1, theirs.shape[-1])
+        costs = np.hstack([_gaps(side.points[index], camera, other, partner) for partner in partners])
+        if usual:  # by angle, since by distance any rare thing would surprise, changed or not
+            cosines = _unit(own[index, :, :-1] @ usual.whiten) @ _unit(tokens @ usual.forecast @ usual.whiten).T
+            costs = np.where(costs <= SLACK, 1 - cosines, np.inf)
+        return np.where(np.isinf(best := costs.min(1)), np.nan, best), tokens[costs.argmin(1)]
 
-    def misses(index: int, forecast: Array, whiten: Array) -> tuple[Array, Array]:
-        tokens, gaps = candidates(index)
-        found, expected = own[index, :, :-1] @ whiten, tokens @ forecast @ whiten
-        # By angle, since by distance any rare thing would surprise, changed or not.
-        unlike = 1 - _unit(found) @ _unit(expected).T
-        unlike[gaps > SLACK] = np.inf
-        return unlike.min(1), tokens[unlike.argmin(1)]
+    usual = None
+    for _ in range(2):  # from the patches that the poses pair, then from those that the first forecast pairs
+        usual = _usual_change(own[sample], [unlike(index, usual) for index in sample])
+    result[paired] = [unlike(index, usual)[0] for index in paired]
+    levels = _levels(result)
+    for index in np.flatnonzero(levels > np.quantile(levels[paired], 0.75)):
+        if np.isfinite(levels[index]):
+            tries = np.array([result[index], *(unlike(index, usual, slip)[0] for slip in SLIPS_M)])
+            result[index] = tries[_levels(tries).argmin()]
+    return _standardized(result, own)
 
-    # First from the patches that the poses pair, then from those that the first forecast pairs.
-    first = [(gaps.min(1), tokens[gaps.argmin(1)]) for tokens, gaps in map(candidates, sample)]
-    usual = _usual_change(own[sample], first)
-    usual = _usual_change(own[sample], [misses(index, *usual) for index in sample])
-    for index in paired:
-        result[index] = misses(index, *usual)[0]
-    result[np.isinf(result)] = np.nan
-    for index in paired:
-        if np.isfinite(result[index]).any():
-            result[index] -= LEVEL * np.nanpercentile(result[index], 40)
-    low, middle, high = np.nanpercentile(result, [16, 50, 84])
-    return (result - middle) / max((high - low) / 2, 1e-6)
+
+def _levels(rows: Array) -> Array:
+    """The mean of each row; infinite if too little of it is known."""
+    counts = np.isfinite(rows).sum(1)
+    return np.where(counts > rows.shape[1] / 4, np.nansum(rows, 1) / counts.clip(1), np.inf)
+
+
+def _gaps(points: Array, camera: Array, other: Side, partner: int) -> Array:
+    """How many patches each of the partner's lies from where each point should be."""
+    doubted = np.tile(points, (len(DEPTH_DOUBT), 1, 1))
+    doubted[..., 2] = (doubted[..., 2] + np.array(DEPTH_DOUBT)[:, None]).clip(0)
+    seen = seen_from(other.views.cameras[partner], doubted.reshape(-1, 3), camera)
+    spots = other.optics(partner).spots(seen).reshape(len(doubted), -1, 2).astype(np.float32)
+    across, down = (abs(spots[..., i, None] * GRID[i] - 0.5 - np.arange(GRID[i], dtype=np.float32)) for i in (0, 1))
+    gaps = np.maximum(across[..., None, :], down[..., None]).min(0).reshape(len(points), -1)
+    gaps[(abs(spots - 0.5) > 0.49).any((0, 2)) | (points[:, 1] < WATER)] = np.inf
+    return gaps
 
 
 def _unit(rows: Array) -> Array:
@@ -117,10 +127,21 @@ def _main_components(side: Side, sample: list[int]) -> Array:
     return np.array([np.column_stack([(grid - mean) @ axes, np.ones(len(grid), np.float32)]) for grid in side.tokens])
 
 
-def _usual_change(own: Array, pairs: list[tuple[Array, Array]]) -> tuple[Array, Array]:
-    """The linear forecast of a token from its partner, and the matrix that whitens what the forecast misses."""
-    known = np.isfinite(np.concatenate([cost for cost, _ in pairs]))
-    given, wanted = np.concatenate([tokens for _, tokens in pairs])[known], own.reshape(-1, own.shape[-1])[known, :-1]
-    forecast = np.linalg.solve(given.T @ given + np.eye(given.shape[1]), given.T @ wanted)
+def _regression(given: Array, wanted: Array) -> Array:
+    return np.linalg.solve(given.T @ given + np.eye(given.shape[1]), given.T @ wanted).astype(np.float32)
+
+
+def _usual_change(own: Array, pairs: list[tuple[Array, Array]]) -> UsualChange:
+    costs, partners = map(np.concatenate, zip(*pairs, strict=True))
+    given, wanted = partners[np.isfinite(costs)], own.reshape(-1, own.shape[-1])[np.isfinite(costs), :-1]
+    forecast = _regression(given, wanted)
     variances, axes = np.linalg.eigh(np.cov((wanted - given @ forecast).T))
-    return forecast.astype(np.float32), (axes / np.sqrt(variances.clip(0) + 0.01 * wanted.var())).astype(np.float32)
+    return UsualChange(forecast, (axes / np.sqrt(variances.clip(0) + 0.01 * wanted.var())).astype(np.float32))
+
+
+def _standardized(unlike: Array, tokens: Array) -> Array:
+    """Foliage differs more from day to day than lawn does, so each patch is measured against its like."""
+    known, tokens = np.isfinite(unlike), tokens[..., -KINDS - 1 :]
+    excess = unlike - tokens @ _regression(tokens[known], unlike[known])
+    low, middle, high = np.percentile(excess[known], [16, 50, 84])
+    return (excess - middle) / max((high - low) / 2, 1e-6)

@@ -3,6 +3,7 @@
 from itertools import product
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from lake_localizer.core.pose import Array
@@ -26,7 +27,7 @@ class Matcher:
         padded = np.zeros((ROWS + 2 * MAX_DOWN, COLUMNS + 2 * MAX_RIGHT, DIMENSIONS), np.int8)
         padded[MAX_DOWN:-MAX_DOWN, MAX_RIGHT:-MAX_RIGHT] = _signed(query)
         windows = np.lib.stride_tricks.sliding_window_view(padded, query.shape)
-        shifted = np.ascontiguousarray(windows.reshape(len(SHIFTS), -1).T)
+        shifted = cv2.transpose(windows.reshape(len(SHIFTS), -1))
         batches = (descriptors[chosen[start : start + BATCH]] for start in range(0, len(chosen), BATCH))
         scores = np.vstack([self._product(batch.reshape(len(batch), -1), shifted) for batch in batches]) / _DIVISORS
         best, each = scores.argmax(1), np.arange(len(scores))
@@ -37,7 +38,7 @@ class Matcher:
 
     def patches(self, query: Array, descriptors: Array) -> Array:
         """The cosine of each descriptor with every patch of the query, times SCALE squared."""
-        flat = np.ascontiguousarray(_signed(query).reshape(-1, DIMENSIONS).T)
+        flat = cv2.transpose(_signed(query).reshape(-1, DIMENSIONS))
         return self._product(descriptors, flat).reshape(-1, ROWS, COLUMNS)
 
 

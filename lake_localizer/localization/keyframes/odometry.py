@@ -7,11 +7,11 @@ import numpy as np
 from lake_localizer.core.pose import Array
 from lake_localizer.localization.belief import PLANAR, Motion, turned
 from lake_localizer.localization.keyframes import flow
-from lake_localizer.localization.keyframes.geometry import GRID, Optics, solve_pose
+from lake_localizer.localization.keyframes.geometry import GRID, Optics, middle, solve_pose
 
 CORNERS = 90
-NEW_VIEW = 0.03  # radians that the scene must move to be new evidence: a second of a survey
-NEW_EVIDENCE = 0.2
+NEW_VIEW = 0.06  # radians that the scene may move before the map is consulted
+NEW_EVIDENCE = 0.2  # and that it must move for a match to be independent of the last
 MAX_WAIT_S = 0.95  # the map is consulted at least this often
 FLOW_NOISE = 0.001  # radians
 # Corners share their errors, and a wrong scale lasts for many steps, so both count more than once.
@@ -57,10 +57,8 @@ class Odometry:
             return None
         points, rays = anchor.points[found], optics.rays(spots[found])
         # A wrong depth moves a point along its row. Up and down, the flow shows a turn whatever the depth.
-        shift = float(np.median(abs(rays[:, 0] - points[:, 0])))
-        sigmas = np.tile(
-            [np.hypot(FLOW_NOISE, anchor.depth_error * min(shift, NEW_VIEW * 2)), FLOW_NOISE], (len(rays), 1)
-        )
+        shift = middle(abs(rays[:, 0] - points[:, 0]))
+        sigmas = np.tile([np.hypot(FLOW_NOISE, anchor.depth_error * min(shift, NEW_VIEW)), FLOW_NOISE], (len(rays), 1))
         (pose, covariance), inliers = solve_pose(anchor.pose, points, ORIGIN, rays, sigmas, LEEWAY, 2 if close else 4)
         if (inliers > 0.2).sum() < max(flow.MIN_CORNERS, 0.2 * len(anchor.spots)):
             return None
@@ -69,9 +67,9 @@ class Odometry:
         cos, sin = np.cos(anchor.pose[3]), np.sin(anchor.pose[3])
         step, anchor.pose = np.array([east * cos + north * sin, north * cos - east * sin, turn]), pose
         travel = float(np.hypot(*pose[:2]))
-        nearness = float(np.median(points[:, 2]))
+        nearness = middle(points[:, 2])
         change = max(shift, travel * nearness)
-        if change < 2 * NEW_VIEW and anchor.age_s < MAX_WAIT_S:
+        if change < NEW_VIEW and anchor.age_s < MAX_WAIT_S:
             return Motion(step, np.zeros((3, 3)), 0.0, nearness=nearness, look=False)
         scale_error = np.outer(pose[PLANAR] * (1, 1, 0), pose[PLANAR] * (1, 1, 0)) * anchor.depth_error**2
         covariance = turned(ODOMETRY_INFLATION * covariance + SCALE_INFLATION * scale_error, -pose[3])

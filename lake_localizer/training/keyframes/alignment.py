@@ -103,7 +103,7 @@ def _smoothed(labels: Array, sightings: Sightings, spacing: float) -> tuple[Arra
     measured = np.flatnonzero(np.isfinite(sightings.offsets[:, 0]))
     drift, known = np.zeros_like(labels), np.zeros(len(labels), bool)
     travelled = np.append(0, np.cumsum(np.linalg.norm(np.diff(labels[:, :2], axis=0), axis=1))) / spacing
-    leeway = np.diag([0.3**2, 0.3**2, 0.01**2])
+    leeway = np.diag([0.5**2, 0.5**2, 0.025**2])  # how far the drift itself may change within the span
     for index in range(len(labels)):
         near = measured[slice(*np.searchsorted(travelled[measured], travelled[index] + DRIFT_SPAN * np.array([-4, 4])))]
         if len(near) < 3:
