@@ -53,9 +53,7 @@ class UsualChange(NamedTuple):
 
 def describe(views: Views, method: KeyframeMethod) -> Side:
     tokens, points = [], []
-    frames = progress(
-        views.survey.frames(views.numbers.tolist()), f"Describing {views.survey.name}", len(views.numbers)
-    )
+    frames = progress(views.survey.frames(views.numbers.tolist()), "Describing the views", len(views.numbers))
     for frame, camera, optics in zip(frames, views.cameras, views.optics, strict=True):
         assert optics
         tokens.append(method.tokens(frame).reshape(ROWS * COLUMNS, -1).astype(np.float16))

@@ -21,7 +21,7 @@ from lake_localizer.nodes import convert
 from lake_localizer.nodes.display import Display
 from lake_localizer.nodes.inputs import listen
 from lake_localizer.nodes.plan import LOCALIZERS
-from lake_localizer.nodes.process import BEST_EFFORT, LATCHED, RELIABLE, LakeNode, run
+from lake_localizer.nodes.process import BEST_EFFORT, LATCHED, RELIABLE, WITH_HISTORY, LakeNode, run
 from lake_localizer.surveys.assembler import Assembler
 from lake_localizer.surveys.formats import open_survey
 from lake_localizer.surveys.readings import stamp_of
@@ -53,10 +53,12 @@ class ComparisonNode(LakeNode):
         self.create_subscription(PoseStamped, "reference_pose", self._take_reference, RELIABLE)
         if not survey:
             listen(self, self._assembler, self._settings, BEST_EFFORT, "fix", "heading")
-        for index, name in enumerate(LOCALIZERS[: len(self._models)]):
-            self.create_subscription(DiagnosticArray, f"{name}/status", partial(self._take_status, index), RELIABLE)
-        # Last, since the replay starts when it sees this one.
-        self.create_subscription(Header, "survey_finished", self._take_end, LATCHED)
+        qos = WITH_HISTORY if survey else RELIABLE
+        self._statuses = [
+            self.create_subscription(DiagnosticArray, f"{name}/status", partial(self._take_status, index), qos)
+            for index, name in enumerate(LOCALIZERS[: len(self._models)])
+        ]
+        self._end = None
         self.every(0.5, self._save)
         self.get_logger().info(f"recording into {folder}")
 
@@ -100,6 +102,9 @@ class ComparisonNode(LakeNode):
         self._report_due = time.monotonic() + LAST_STATUS_WAIT_S
 
     def _save(self) -> None:
+        # The replay starts when it sees this subscription, so it waits until the localizers can be heard.
+        if not self._end and all(status.get_publisher_count() for status in self._statuses):
+            self._end = self.create_subscription(Header, "survey_finished", self._take_end, LATCHED)
         if self._journal:
             self._journal.flush()
         if time.monotonic() > self._report_due:

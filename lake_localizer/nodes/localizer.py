@@ -18,7 +18,7 @@ from lake_localizer.nodes.broadcaster import Broadcaster
 from lake_localizer.nodes.debug_image import DebugImage
 from lake_localizer.nodes.health import Health
 from lake_localizer.nodes.inputs import NewestImage, listen
-from lake_localizer.nodes.process import BEST_EFFORT, RELIABLE, LakeNode, run
+from lake_localizer.nodes.process import BEST_EFFORT, RELIABLE, WITH_HISTORY, LakeNode, run
 from lake_localizer.surveys.assembler import Assembler
 
 SETTING_PARAMETERS = {
@@ -50,7 +50,7 @@ class LocalizerNode(LakeNode):
         self._pose = self.create_publisher(PoseWithCovarianceStamped, "~/pose", RELIABLE)
         self._place = self.create_publisher(Classification, "~/place", RELIABLE)
         self._fix = self.create_publisher(NavSatFix, "~/fix", RELIABLE)
-        self._status = self.create_publisher(DiagnosticArray, "~/status", RELIABLE)
+        self._status = self.create_publisher(DiagnosticArray, "~/status", WITH_HISTORY)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", RELIABLE)
         self._tf, self._debug = Broadcaster(self, self._map_name), DebugImage(self, model)
         self.create_subscription(PoseWithCovarianceStamped, "initialpose", self._seed, BEST_EFFORT)

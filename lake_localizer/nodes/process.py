@@ -21,6 +21,8 @@ from lake_localizer.surveys.topics import KINGFISHER_TOPICS
 
 RELIABLE = QoSProfile(depth=200)
 BEST_EFFORT = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
+# Discovery is slow and one-sided: with a history, a listener that is found late still gets every status.
+WITH_HISTORY = QoSProfile(depth=200, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 

@@ -24,7 +24,7 @@ from lake_localizer.core.geo import MapFrame
 from lake_localizer.core.pose import SECOND, Array
 from lake_localizer.nodes import convert
 from lake_localizer.nodes.inputs import SENSOR_TYPES
-from lake_localizer.nodes.process import LATCHED, RELIABLE, LakeNode, run
+from lake_localizer.nodes.process import LATCHED, RELIABLE, WITH_HISTORY, LakeNode, run
 from lake_localizer.surveys.formats import open_survey
 from lake_localizer.surveys.messages import MessageMaker
 from lake_localizer.surveys.readings import stamp_of
@@ -73,7 +73,9 @@ class ReplayNode(LakeNode):
         self._time = self.create_publisher(Clock, "/clock", 10)
         self._finished = self.create_publisher(Header, "survey_finished", LATCHED)
         self._statuses = {
-            name: self.create_subscription(DiagnosticArray, f"{name}/status", partial(self._answered, name), RELIABLE)
+            name: self.create_subscription(
+                DiagnosticArray, f"{name}/status", partial(self._answered, name), WITH_HISTORY
+            )
             for name in localizers.split(",")
         }
         self._unanswered: set[str] = set()
@@ -115,9 +117,10 @@ class ReplayNode(LakeNode):
         yield from self._wait(time.monotonic() + SETTLE_S)
 
     def _has_listeners(self) -> bool:
-        if self._outputs["image"].get_subscription_count() < len(self._statuses):
+        roles = ("image", "pan", "camera_info") if self._await_comparison or not self._rate else ("image",)
+        if any(self._outputs[role].get_subscription_count() < len(self._statuses) for role in roles):
             return False
-        if self._await_comparison and not self._finished.get_subscription_count():
+        if self._await_comparison and not all(out.get_subscription_count() for out in (self._finished, self._pose)):
             return False
         return bool(self._rate) or all(status.get_publisher_count() for status in self._statuses.values())
 
