@@ -12,7 +12,7 @@ from lake_localizer.core.errors import UserError
 from lake_localizer.core.geo import MapFrame
 from lake_localizer.core.lens import Lens
 from lake_localizer.core.pose import Array
-from lake_localizer.core.settings import Origin, Settings, flatten
+from lake_localizer.core.settings import Origin, Runtime, Settings, flatten
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
@@ -54,7 +54,11 @@ def checksum(path: Path) -> int:
 def save_manifest(folder: Path, manifest: Manifest) -> None:
     """Call it last: it records the checksums of the other files."""
     files = sorted(path for path in folder.iterdir() if path.suffix in (".npy", ".onnx"))
-    complete = manifest.model_copy(update={"checksums": {path.name: checksum(path) for path in files}})
+    # How the training machine ran ONNX says nothing of the boat's computer.
+    settings = manifest.settings.model_copy(update={"runtime": Runtime()})
+    complete = manifest.model_copy(
+        update={"settings": settings, "checksums": {path.name: checksum(path) for path in files}}
+    )
     (folder / MANIFEST).write_text(complete.model_dump_json(indent=2))
 
 
