@@ -1,5 +1,6 @@
 """A survey of the Symphony Lake dataset: a folder, or its archive, which is read in place."""
 
+import math
 import re
 import tarfile
 import zlib
@@ -7,8 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from indexed_gzip import IndexedGzipFile
@@ -32,45 +34,33 @@ _STEERED = 2  # bit of the column rc
 Images = dict[int, Callable[[], EncodedImage]]
 
 
+class Contents(NamedTuple):
+    rows: list[tuple[int, list[float]]]  # stamp, cells
+    images: Images
+    left_out: Counter[str]
+
+
 class Symphony(Survey):
     format = "Symphony"
 
     def __init__(self, path: Path, settings: Settings) -> None:
         super().__init__(path, settings)
-        table, self._images = _read_folder(path) if path.is_dir() else _read_archive(path)
-        self._left_out: Counter[str] = Counter()
-        self._rows = list(self._parse(table))
-        stamps = [stamp for stamp, values in self._rows if int(values[1]) in self._images]
-        if not stamps:
+        self._opening = object()
+        rows, images, _ = _contents(path, self._opening)
+        if not (stamps := [stamp for stamp, values in rows if int(values[1]) in images]):
             raise UserError(f"{path}: no row of {TABLE} has its image, such as 0005/0783.jpg for seq 5783")
         self.frame_count, self.duration_s = len(stamps), (max(stamps) - min(stamps)) / SECOND
 
-    def _parse(self, table: bytes) -> Iterator[tuple[int, list[float]]]:
-        for line in map(str.strip, table.decode("utf-8-sig", "replace").splitlines()):
-            if not line or line.startswith("%"):
-                continue
-            cells = line.rstrip(",").split(",")
-            try:
-                values, stamp = [float(cell) for cell in cells], int(Decimal(cells[0]) * SECOND)
-                if len(values) < 14 or not np.isfinite([values[1], *values[11:13], *values[15:]]).all():
-                    raise ValueError(line)
-            except (ValueError, ArithmeticError):
-                self._left_out["unreadable row"] += 1
-                continue
-            if len(values) > 15 and int(values[15]) & _STEERED:
-                self._left_out["steered by remote control"] += 1
-            else:
-                yield stamp, values
-
     def _read(self, assembler: Assembler) -> Iterator[Frame]:
-        assembler.skipped += self._left_out
-        eastings, northings = np.array([values[2:4] for _, values in self._rows]).T
+        rows, images, left_out = _contents(self.path, self._opening)
+        assembler.skipped += left_out
+        eastings, northings = np.array([values[2:4] for _, values in rows]).T
         try:
             grid = Proj(f"EPSG:{self.settings.gps.symphony_epsg}")
         except CRSError as error:
             raise UserError(f"gps.symphony_epsg: {self.settings.gps.symphony_epsg} is no EPSG code") from error
         longitudes, latitudes = grid(np.where(northings == 0, np.nan, eastings), northings, inverse=True)
-        for (stamp, values), latitude, longitude in zip(self._rows, latitudes, longitudes, strict=True):
+        for (stamp, values), latitude, longitude in zip(rows, latitudes, longitudes, strict=True):
             _, seq, _, _, theta, pan, tilt, fx, fy, cx, cy, width, height, *_ = values
             for role, read in (
                 ("camera_info", partial(_lens, Lens(int(width), int(height), fx, fy, cx, cy))),
@@ -79,10 +69,33 @@ class Symphony(Survey):
                 ("heading", partial(float, theta)),
             ):
                 assembler.add_reading(role, read, stamp, stamp)
-            if int(seq) in self._images:
-                yield assembler.frame_of(self._images[int(seq)](), stamp, stamp)
+            if int(seq) in images:
+                yield assembler.frame_of(images[int(seq)](), stamp, stamp)
             else:
                 assembler.skipped["row without an image"] += 1
+
+
+@lru_cache(maxsize=1)
+def _contents(path: Path, opening: object) -> Contents:
+    """Only the survey in hand is kept: a table and an archive's index take 100 MB, and there are 121 surveys."""
+    table, images = _read_folder(path) if path.is_dir() else _read_archive(path)
+    contents = Contents([], images, Counter())
+    for line in map(str.strip, table.decode("utf-8-sig", "replace").splitlines()):
+        if not line or line.startswith("%"):
+            continue
+        cells = line.rstrip(",").split(",")
+        try:
+            values, stamp = [float(cell) for cell in cells], int(Decimal(cells[0]) * SECOND)
+            if len(values) < 14 or not all(map(math.isfinite, (values[1], *values[11:13], *values[15:]))):
+                raise ValueError(line)
+        except (ValueError, ArithmeticError):
+            contents.left_out["unreadable row"] += 1
+            continue
+        if len(values) > 15 and int(values[15]) & _STEERED:
+            contents.left_out["steered by remote control"] += 1
+        else:
+            contents.rows.append((stamp, values))
+    return contents
 
 
 def _lens(listed: Lens) -> Lens | None:
