@@ -66,7 +66,7 @@ def test_only_the_camera_feeds_the_estimate(model, spring):
 
 
 def test_exact_labels_give_decimetres_at_ten_hertz(tmp_path, lake):
-    exact = simulated(tmp_path / "exact", season="spring", seed=5, laps=0.15, gps_error=0, compass_error=0)
+    exact = simulated(tmp_path / "exact", season="spring", seed=5, laps=0.6, rate=0.5, gps_error=0, compass_error=0)
     command("train", exact, "--out", tmp_path / "model")
     localizer, survey = Localizer.load(tmp_path / "model"), open_survey(lake / "fast")
     truth = reference_track(survey, lake / "fast.truth.csv").to(localizer.model.map_frame).poses

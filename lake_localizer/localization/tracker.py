@@ -118,7 +118,9 @@ def _refined(pose: Array, covariance: Array, fit: Gaussian, novelty: float) -> G
     offset = difference(fit.pose, pose)
     surprise = max(1.0, float(mahalanobis(offset, covariance + fit.covariance)) / 3)
     # Either may be at fault. If it goes on, it is the hypothesis, which must then be able to move.
-    return fuse(pose, covariance * min(surprise, 4.0) ** novelty, offset, fit.covariance * surprise / max(novelty, 1e-3))
+    return fuse(
+        pose, covariance * min(surprise, 4.0) ** novelty, offset, fit.covariance * surprise / max(novelty, 1e-3)
+    )
 
 
 def _outer(offsets: Array) -> Array:
