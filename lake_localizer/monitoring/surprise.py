@@ -140,6 +140,6 @@ def _usual_change(own: Array, pairs: list[tuple[Array, Array]]) -> UsualChange:
 def _standardized(unlike: Array, tokens: Array) -> Array:
     """Foliage differs more from day to day than lawn does, so each patch is measured against its like."""
     known, tokens = np.isfinite(unlike), tokens[..., -KINDS - 1 :]
-    excess = unlike - tokens @ _regression(tokens[known], unlike[known])
+    excess: Array = unlike - tokens @ _regression(tokens[known], unlike[known])
     low, middle, high = np.percentile(excess[known], [16, 50, 84])
     return (excess - middle) / max((high - low) / 2, 1e-6)
