@@ -23,6 +23,7 @@ from lake_localizer.localization.model import Model
 SAMPLE_WHILE_SURE, SAMPLE_WHILE_LOST = 64, 3200
 # A z-score is the log-likelihood. It speaks for a place only above what the best of so many keyframes gets by chance.
 NEUTRAL_Z_BY_KEYFRAMES = {100: 2.8, 2000: 4.1}
+PLAIN_Z, POOR_FIT = 12.0, 0.4
 BREAK_DOUBT = 0.9  # that the camera is elsewhere, if an image does not follow on from the last
 MAP_DEPTH_ERROR, USUAL_DEPTH_ERROR = 0.1, 0.3
 SHARED_ANGLE, CHANGED_ANGLE = 0.003, 0.05  # radians that a fit is off for a whole view: always, and if nothing matches
@@ -91,6 +92,13 @@ class KeyframeMethod(Method):
         if optics and self._usual_nearness is not None:
             views = nearest_views(self.keyframes, likeliest, found.keyframes, found.cosines)
             fit = fit_pose(query, optics, likeliest, self.keyframes, views, self.matcher, 1 if tracked else 2)
+            best = found.poses[scores.argmax()]
+            plain_to_see = scores.max() > PLAIN_Z and np.hypot(*(best - likeliest)[:2]) < 2 * self.reach
+            if tracked and plain_to_see and (not fit or fit.quality < POOR_FIT):
+                # The prior is too far off for the patches to be found where it expects them.
+                others = nearest_views(self.keyframes, best, found.keyframes, found.cosines)
+                again = fit_pose(query, optics, best, self.keyframes, others, self.matcher, 2)
+                fit = again if again and again.quality > POOR_FIT else fit
             nearness, error = self._usual_nearness, USUAL_DEPTH_ERROR
             if prior and tracked and prior.weights[0] > 0.5 and len(views):
                 nearness, error = nearness_in_view(self.keyframes, views, likeliest, optics, nearness), MAP_DEPTH_ERROR

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.distance import pdist
 
 from lake_localizer.core.pose import Array, wrap
 from lake_localizer.localization.belief import PLANAR, difference, mahalanobis
@@ -42,7 +43,7 @@ class Aligned:
 
 def align(old: GrowingMap, new: GrowingMap, optics: list[Optics | None], matcher: Matcher, spacing: float) -> Aligned:
     sightings = _sight(old, new, optics, matcher, spacing)
-    contradicts = _contradicting(sightings.elsewhere)
+    contradicts = _contradicting(new.poses[:, :2], sightings.elsewhere)
     sightings.offsets[contradicts] = np.nan
     drift, known = _smoothed(new.poses, sightings, spacing)
     known &= ~contradicts
@@ -121,12 +122,13 @@ def _smoothed(labels: Array, sightings: Sightings, spacing: float) -> tuple[Arra
     return drift, known
 
 
-def _contradicting(elsewhere: Array) -> Array:
-    """Keyframes of a stretch that is certainly of another place than its labels say: several agree on which."""
+def _contradicting(labels: Array, elsewhere: Array) -> Array:
+    """Keyframes of a stretch that is certainly of another place than its labels say: sight traces a route there."""
     certain = np.flatnonzero(np.linalg.norm(elsewhere, axis=1) > MAX_LABEL_ERROR_M)
     result = np.zeros(len(elsewhere), bool)
     for run in np.lib.stride_tricks.sliding_window_view(certain, 3) if len(certain) >= 3 else []:
-        if run[-1] - run[0] <= 8 * STRIDE and np.ptp(elsewhere[run], axis=0).max() < 5:
+        as_labelled, as_seen = pdist(labels[run]), pdist(labels[run] + elsewhere[run])
+        if run[-1] - run[0] <= 8 * STRIDE and abs(as_seen - as_labelled).max() < 4:
             result[max(0, run[0] - 2 * STRIDE) : run[-1] + 2 * STRIDE] = True
     return result
 
