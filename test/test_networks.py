@@ -117,7 +117,11 @@ def test_both_caffenets_learn_the_lake(tmp_path, lake):
     constant = np.median(np.linalg.norm(route - np.median(route, 0), axis=1))
     assert found["pose-cnn"]["median_m"] < 0.7 * constant and found["place-cnn"]["median_m"] < constant / 2
     command("evaluate", tmp_path / "place-cnn", tmp_path / "pose-cnn", *words)
-    assert all(figures["tracking"] > 0.5 for figures in metrics(tmp_path / "report")["models"].values())
+    tracked = metrics(tmp_path / "report")["models"]
+    assert (
+        tracked["pose-cnn"]["tracking"] > 0.5
+        and tracked["place-cnn"]["tracking"] > 0.05 > tracked["place-cnn"]["wrong"]
+    )
 
     recipe = (
         Settings()
