@@ -24,6 +24,7 @@ from lake_localizer import open_survey
 from lake_localizer.core.errors import UserError
 from lake_localizer.core.pose import SECOND
 from lake_localizer.core.settings import Settings, read_yaml
+from lake_localizer.localization.model import Model
 from lake_localizer.nodes.display import MAX_PATH_POINTS, Trail
 from lake_localizer.nodes.plan import plan
 from lake_localizer.nodes.process import BEST_EFFORT, LATCHED, RELIABLE
@@ -160,7 +161,9 @@ def test_live_comparison_survives_restarts_and_a_power_cut(ros, tmp_path, lake, 
     assert boat.ready().show(frames[20:])["state"] == "tracking"
     ros.node.create_publisher(DiagnosticArray, "/lake_localizer/status", 1).publish(DiagnosticArray())
     ros.until(lambda: len(ashore_rows()) == 40)
-    assert ros.interrupt(ashore) == 0 and metrics(out)["models"]["model"]["median_m"] < 6
+    assert ros.interrupt(ashore) == 0 and metrics(out)["measure"] == "distance to GPS"
+    recorded = open_survey(lake / "spring").reference().base.to(Model(model).map_frame).poses[20:60]
+    assert np.median(np.abs(np.loadtxt(out / "reference.tum")[:, 1:3] - recorded[:, :2])) < 0.05
     assert len(rows(tmp_path / "run.1/poses.csv")) == 20
 
 
