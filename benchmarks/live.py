@@ -56,7 +56,8 @@ def load(inputs: Inputs) -> None:
         for number, frame in enumerate(frames):
             ros.until(lambda number=number: time.monotonic() > started + number / 10)
             boat.send(frame)
-            first = first or (boat.statuses and time.monotonic() - started)
+            if first is None and boat.statuses:
+                first = time.monotonic() - started
             if number == 200:
                 used, since = sum(psutil.Process(node.pid).cpu_times()[:2]), time.monotonic()
         share = (sum(psutil.Process(node.pid).cpu_times()[:2]) - used) / (time.monotonic() - since)
