@@ -22,6 +22,7 @@ pose_cnn:
   weight_decay: 0.01
   dropout: 0.0
   colour_jitter: 0.15
+  max_gradient_norm: null
   iterations: 2500
 surf_cnn:
   filters: [128, 128, 128, 128, 128]

@@ -103,8 +103,9 @@ def test_raw_padded_images_at_another_size_from_an_uncalibrated_camera(ros, mode
 
     ros.start("localizer_node", [("axis/image_raw/compressed", "eye/image")], model=model, reliable=True)
     boat = Boat(ros, image=(Image, "eye/image")).ready()
-    assert boat.show(frames[:30], change=as_raw)["state"] == "tracking"
-    assert float(boat.diagnosed(lambda values: values["distance_to_gps_m"])["distance_to_gps_m"]) < 7
+    status, localizer = boat.show(frames[:50], change=as_raw), Localizer.load(model)
+    expected = [localizer.update(frame) for frame in frames[:50]][-1]
+    assert status["state"] == "tracking" and math.dist((float(status["x"]), float(status["y"])), expected.pose[:2]) < 3
 
 
 def test_no_pan_no_pose_and_bad_messages_are_counted(ros, model, frames):

@@ -219,7 +219,9 @@ def test_two_processes_train_one_model(tmp_path, lake):
 
 
 def test_divergence_and_a_small_disk_stop_with_advice(tmp_path, lake, monkeypatch):
-    config = written(tmp_path / "a.yaml", "pose_cnn: {width: 0.1, image_size: 67, learning_rate: 1000, input_scale: 1}")
+    config = written(
+        tmp_path / "a.yaml", "pose_cnn: {width: 0.1, image_size: 67, learning_rate: 1000, max_gradient_norm: null}"
+    )
     assert "lower pose_cnn.learning_rate" in refusal(
         "train", lake / "fast", "--method", "pose-cnn", "--config", config, "--out", tmp_path / "a"
     )

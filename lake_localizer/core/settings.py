@@ -97,6 +97,7 @@ class PoseCnn(CaffeNetRecipe):
     iterations: int = Field(150_000, ge=1)
     learning_rate: float = Field(5e-4, gt=0)
     input_scale: float = Field(1 / 255, gt=0)
+    max_gradient_norm: float | None = Field(5.0, gt=0, description="Without it, the published recipe diverges")
     last_layer_learning_rate: float = Field(5e-4, gt=0)
     last_layer_weight_decay: float = Field(2.5e-6, ge=0)
     rate_periods: int = Field(6, ge=1, description="The rates halve after each: every 25,000 of 150,000 steps")
