@@ -113,7 +113,7 @@ class Localizer:
             if self.settings.use:
                 held = self._tracker.hypotheses
                 opinion = self._opinion(frame, held.poses, held.covariances + self._observation.map_covariance)
-                self._tracker.weigh(opinion ** (aids.NEWS * self._novelty), 1.0)
+                self._tracker.weigh(opinion ** (aids.NEWS * self._novelty))
             self._novelty = 0.0
         return self._tracker.estimate(self.method.reach)
 

@@ -67,13 +67,13 @@ class Tracker:
         self.hypotheses = _distinct(Hypotheses(poses, covariances, weights / total))
         self._elsewhere /= total
 
-    def weigh(self, likelihoods: Array, elsewhere: float) -> None:
-        """Take in another sensor's opinion of each hypothesis."""
+    def weigh(self, likelihoods: Array) -> None:
+        """Take in another sensor's opinion of each hypothesis, over that of anywhere else."""
         old = self.hypotheses
-        total = float(old.weights @ likelihoods) + self._elsewhere * elsewhere
+        total = float(old.weights @ likelihoods) + self._elsewhere
         weighed = Hypotheses(old.poses, old.covariances, old.weights * likelihoods / total)
         self.hypotheses = weighed.take(np.argsort(-weighed.weights))
-        self._elsewhere *= elsewhere / total
+        self._elsewhere /= total
 
     def estimate(self, reach: float) -> Gaussian | None:
         """The pose, if nearly all the weight lies within `reach` of the likeliest hypothesis."""

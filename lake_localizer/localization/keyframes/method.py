@@ -87,12 +87,12 @@ class KeyframeMethod(Method):
         found = search(query, optics, self.keyframes, *self._choose(prior), self.matcher, self._blur)
         scores = found.z_scores
         tracked = prior is not None and len(prior.weights) > 0
-        likeliest = prior.poses[0] if prior and tracked else found.poses[scores.argmax()]
+        best = found.poses[scores.argmax()]
+        likeliest = prior.poses[0] if prior and tracked else best
         fit = None
         if optics and self._usual_nearness is not None:
             views = nearest_views(self.keyframes, likeliest, found.keyframes, found.cosines)
             fit = fit_pose(query, optics, likeliest, self.keyframes, views, self.matcher, 1 if tracked else 2)
-            best = found.poses[scores.argmax()]
             plain_to_see = scores.max() > PLAIN_Z and np.hypot(*(best - likeliest)[:2]) < 2 * self.reach
             if tracked and plain_to_see and (not fit or fit.quality < POOR_FIT):
                 # The prior is too far off for the patches to be found where it expects them.

@@ -16,7 +16,7 @@ MIN_COSINE = 0.15
 MIN_MATCHES = 20
 PATCH_NOISE = 0.012  # radians, for a perfect match
 LEEWAY = np.array([3.0, 3.0, 0.3, 0.03, 0.02, 0.2])
-INFLATION = 3.0
+INFLATION = 3.0  # neighbouring patches and keyframes share their errors
 ON_TARGET_BY_CHANCE, ON_TARGET_AT_BEST = 0.16, 0.8
 MIN_GAIN = 0.5
 _WINDOW = np.array([down * COLUMNS + right for down in (-1, 0, 1) for right in (-1, 0, 1)])
@@ -58,7 +58,6 @@ def fit_pose(
         sigmas = np.repeat(PATCH_NOISE / peaks[good, None], 2, axis=1)
         used = visible[good]
         solved, _ = solve_pose(start, points[used], origins[used], optics.rays(spots[good]), sigmas, LEEWAY)
-        # Neighbouring patches and keyframes share their errors.
         # Chance matches scatter evenly around the expected cells. They would hold the pose back, and then confirm it.
         on_target = np.average((abs(spots * GRID - cells[visible])[good] < 0.6).all(1), weights=peaks[good] ** 2)
         real = float(np.clip((on_target - ON_TARGET_BY_CHANCE) / (ON_TARGET_AT_BEST - ON_TARGET_BY_CHANCE), 0.05, 1))

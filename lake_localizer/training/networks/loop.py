@@ -88,7 +88,8 @@ class Trainer:
                 key = self.task.method.replace("-", "_")
                 advice = f"lower {key}.learning_rate (now {recipe.learning_rate:g}), or set {key}.max_gradient_norm"
                 raise UserError(f"the loss diverged at step {number + 1}: {advice}")
-            state["step"], state["recent"] = number + 1, [*state["recent"], loss]
+            state["step"] = number + 1
+            state["recent"].append(loss)
             if (number + 1) % math.ceil(recipe.iterations / CURVE_POINTS) == 0 or number + 1 == recipe.iterations:
                 outputs, wanted = self.predict(store, held_out), self.task.targets(held_out.cameras)
                 held_loss = float(self.task.loss(torch.from_numpy(outputs), torch.from_numpy(wanted)))
