@@ -1,4 +1,4 @@
-"""The monitoring figures of docs/figures.md: python benchmarks/changes.py WORK [--data DIR] [--lake N]"""
+"""How many simulated changes are found: python benchmarks/changes.py WORK [--data DIR] [--lake N]"""
 
 import argparse
 import csv
