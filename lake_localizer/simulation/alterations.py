@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lake_localizer.simulation.lake import SHAPES, STEP, Lake, Thing, leftward
+from lake_localizer.simulation.lake import SHAPES, Lake, Thing
 
 ADDITIONS = (  # kind, width, height, metres inland
     ("boat", 3.6, 2.0, -1.5),
@@ -17,12 +17,12 @@ def altered(lake: Lake, count: int) -> tuple[list[Thing], list[tuple[str, Thing]
     """The lake's things after `count` changes along the main shore, and each change. They are the same every day."""
     rng, things, made = np.random.default_rng([lake.seed, 4]), list(lake.things), []
     start, end = lake.island_span  # where the camera looks away
-    watched = np.roll(lake.route, -round((end + 10) / STEP))[: len(lake.route) - round((end - start + 20) / STEP)]
+    watched = np.concatenate([np.flatnonzero(lake.marks > end + 10), np.flatnonzero(lake.marks < start - 10)])
     for number, share in enumerate((np.arange(count) + rng.uniform(0.3, 0.7, count)) / max(count, 1)):
-        index = abs(lake.shore - watched[int(share * len(watched))]).argmin()
+        index = watched[int(share * len(watched))]
         if number % 2 == 0:
             kind, width, height, inland = ADDITIONS[number // 2 % len(ADDITIONS)]
-            at = lake.shore[index] - leftward(lake.shore)[index] * inland
+            at = lake.shore[index] + lake.landward[index] * inland
             things.append(thing := Thing(kind, int(rng.integers(SHAPES)), at, width, height))
         else:
             large = (thing for thing in things if min(thing.width, thing.height) >= MIN_SIZE_M)

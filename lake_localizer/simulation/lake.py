@@ -5,13 +5,15 @@ from functools import cached_property
 
 import cv2
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from lake_localizer.core.geo import MapFrame
 from lake_localizer.core.pose import Array
+from lake_localizer.simulation.circuit import Circuit
 
 CENTRE = MapFrame(49.103938, 6.217547)
 STEP = 0.25  # between the points of a curve
-STANDOFF = 10.0
+STANDOFF, INLET_M = 10.0, 3.0
 MARGIN = 130.0  # of land around the water
 ISLAND_LENGTH, ISLAND_RADIUS = 16.0, 5.0
 SHAPES = 10  # drawings of each kind of thing
@@ -28,17 +30,6 @@ class Thing:
     mirrored: bool = False
 
 
-def resampled(loop: Array) -> Array:
-    closed = np.append(loop, loop[0])
-    along = np.append(0, np.cumsum(abs(np.diff(closed))))
-    return np.asarray(np.interp(np.arange(0, along[-1], STEP), along, closed))
-
-
-def leftward(loop: Array) -> Array:
-    tangent = np.roll(loop, -1) - np.roll(loop, 1)
-    return np.asarray(1j * tangent / abs(tangent))
-
-
 def clouds(rng: np.random.Generator, shape: tuple[int, ...], grain: float, octaves: int = 1) -> Array:
     """Smooth noise with a spread of about 1, whose largest features are `grain` pixels wide."""
     total = np.zeros(shape[:2], np.float32)
@@ -52,17 +43,14 @@ class Lake:
     def __init__(self, length: float, seed: int) -> None:
         self.seed = seed
         rng = np.random.default_rng([seed, 0])
-        angle = np.linspace(0, 2 * np.pi, 20_000, endpoint=False)
-        outline = (np.cos(angle) + 1.5j * np.sin(angle)) * (1 + 0.05 * np.sin(3 * angle + rng.uniform(0, 7)))
-        outline = resampled(outline * length / abs(np.diff(outline)).sum())
-        lap = np.linspace(0, 2 * np.pi, len(outline), endpoint=False)
-        bays = sum(size / 40 * np.sin(round(length / size) * lap + rng.uniform(0, 7)) for size in (11, 27, 53))
-        self.shore = resampled(outline + bays * leftward(outline))
-        self.route = resampled(outline + STANDOFF * leftward(outline))
+        self.route = Circuit(length - 2 * np.pi * STANDOFF, rng)
+        self.marks = np.arange(0, self.route.length, STEP)  # metres along the route, beside each point of the shore
+        inlets = gaussian_filter1d(rng.standard_normal(len(self.marks)), INLET_M / STEP, mode="wrap")
+        self.shore = self.route.point(self.marks, STANDOFF + 2.5 * np.tanh(0.45 * inlets / inlets.std()))
+        self.landward = np.exp(1j * (self.route.heading(self.marks) - np.pi / 2))
         # The route passes between the shore and the island, and there the camera turns to the island.
-        middle, half = len(self.route) // 2, round(ISLAND_LENGTH / 2 / STEP)
-        self.island_span = (middle - half) * STEP, (middle + half) * STEP
-        self._island = (self.route + (STANDOFF + ISLAND_RADIUS) * leftward(self.route))[middle - half : middle + half]
+        self.island_span = (self.route.length - ISLAND_LENGTH) / 2, (self.route.length + ISLAND_LENGTH) / 2
+        self._island = self.route.point(np.arange(*self.island_span, STEP), -STANDOFF - ISLAND_RADIUS)
         self.corner = complex(self.shore.real.min() - MARGIN, self.shore.imag.min() - MARGIN)
         self.cell = max(0.25, length / 8000)
         self.things = self._plant(rng, length)
@@ -92,7 +80,7 @@ class Lake:
         return np.asarray(bank + np.clip(self.inland - 1, 0, 24) * np.clip(0.13 + 0.06 * hills, 0.02, 0.3), np.float32)
 
     def _plant(self, rng: np.random.Generator, length: float) -> list[Thing]:
-        outward, things = -leftward(self.shore), []
+        outward, things = self.landward, []
         woods = clouds(rng, (1, len(self.shore)), 22 / STEP)[0]
         for kind, per_metre, back, heights, aspect, in_woods in (
             ("reeds", 0.5, (-0.3, 0.6), (0.6, 1.3), 1.9, -0.5),

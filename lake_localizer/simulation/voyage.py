@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from lake_localizer.core.pose import Array, moved, wrap
 from lake_localizer.core.settings import Gps
-from lake_localizer.simulation.lake import STEP, Lake, leftward
+from lake_localizer.simulation.lake import Lake
 
 TICKS_PER_SECOND = 10
 SPEED = 0.3
@@ -25,7 +25,7 @@ class Voyage:
 
 
 def sail(lake: Lake, laps: float, gps_error: float, compass_error: float, rng: np.random.Generator) -> Voyage:
-    route_m = len(lake.route) * STEP
+    route_m = lake.route.length
     ticks = max(2, round(laps * route_m / SPEED * TICKS_PER_SECOND))
 
     def wander(spread: float, seconds: float) -> Array:
@@ -33,14 +33,11 @@ def sail(lake: Lake, laps: float, gps_error: float, compass_error: float, rng: n
         smooth = gaussian_filter1d(rng.standard_normal(int(knots[-1]) + 2), 4, mode="reflect")
         return np.asarray(spread * 3.77 * np.interp(knots, np.arange(len(smooth)), smooth))
 
-    speed = np.exp(wander(0.15, 60))
-    along = np.cumsum(speed / speed.mean()) * SPEED / TICKS_PER_SECOND + rng.uniform(0, 5)
-    inward, centre = (
-        np.interp(along, np.arange(len(curve)) * STEP, curve, period=route_m)
-        for curve in (leftward(lake.route), lake.route)
-    )
-    position = centre + inward * wander(0.9, 80).clip(-2.5, 2.5)
-    yaw = np.angle(inward / 1j) + wander(np.radians(4), 9)
+    # The boat runs ahead of its timetable or behind it, strays from the line, and lies a little askew in the wind.
+    along = np.arange(ticks) * SPEED / TICKS_PER_SECOND + wander(1.8, 60)
+    along += rng.uniform(0, 5) - along[0]
+    position = lake.route.point(along, wander(0.9, 80).clip(-2.5, 2.5))
+    yaw = lake.route.heading(along) + wander(np.radians(4), 9)
     poses = np.column_stack([position.real, position.imag, np.zeros(ticks), wrap(yaw)])
     start, end = lake.island_span
     beside_island = np.minimum(along % route_m - start, end - along % route_m) / (SPEED * SWING_S)
