@@ -157,13 +157,17 @@ def test_live_comparison_survives_restarts_and_a_power_cut(ros, tmp_path, lake, 
         ros.node.destroy_publisher(publisher)
     ros.start("localizer_node", model=model)
     ashore, boat = ros.start("comparison_node", model=model, out=out), Boat(ros)
-    ros.until(lambda: "recording into" in ashore.said())
-    assert boat.ready().show(frames[20:])["state"] == "tracking"
-    ros.node.create_publisher(DiagnosticArray, "/lake_localizer/status", 1).publish(DiagnosticArray())
-    ros.until(lambda: len(ashore_rows()) == 40)
+    # Nodes find each other's topics one by one, so the boat lies still until GPS and compass reach the shore.
+    heard = ros.listen(PoseStamped, "/comparison/reference_pose")
+    boat.ready()
+    ros.until(lambda: heard and heard[-1].pose.orientation.w != 1, doing=lambda: boat.show(frames[19:20]))
+    assert boat.show(frames[20:])["state"] == "tracking"
+    stranger = ros.node.create_publisher(DiagnosticArray, "/lake_localizer/status", 1)
+    ros.until(lambda: "not a localizer's" in ashore.said(), doing=lambda: stranger.publish(DiagnosticArray()))
+    ros.until(lambda: column(ashore_rows(), "time").max(initial=0) == frames[-1].stamp / SECOND)
     assert ros.interrupt(ashore) == 0 and metrics(out)["measure"] == "distance to GPS"
     recorded = open_survey(lake / "spring").reference().base.to(Model(model).map_frame).poses[20:60]
-    assert np.median(np.abs(np.loadtxt(out / "reference.tum")[:, 1:3] - recorded[:, :2])) < 0.05
+    assert np.median(np.abs(np.loadtxt(out / "reference.tum")[-40:, 1:3] - recorded[:, :2])) < 0.05
     assert len(rows(tmp_path / "run.1/poses.csv")) == 20
 
 
