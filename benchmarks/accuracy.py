@@ -9,6 +9,7 @@ from common import QUICK, SEEN_SEASONS, heading, row, run, simulated, trained
 from scipy.cluster.vq import kmeans2, vq
 
 from lake_localizer import Localizer, open_survey
+from lake_localizer.localization.keyframes.encoder import IMAGE_SIZE
 from lake_localizer.surveys.truth import reference_track
 
 METHODS = ("keyframes", "place-cnn", "pose-cnn", "surf-cnn")
@@ -23,7 +24,7 @@ def vlad_errors(model: Path, mapped: list[Path], survey: Path, truth: Path | Non
         return rows / (np.linalg.norm(rows, axis=-1, keepdims=True) + 1e-9)
 
     def tokens(frame) -> np.ndarray:
-        return unit(localizer.method.tokens(frame).reshape(-1, 384))
+        return unit(localizer.method.encoder(frame.image.decode(IMAGE_SIZE)).reshape(-1, 384))
 
     for each in (open_survey(path, training=True) for path in mapped):
         reference = each.reference()

@@ -51,9 +51,8 @@ def main() -> None:
         place = arguments.data / "stromovka"
         method = Localizer.load(trained(work / "stromovka", place / "summer")).method
         pairs = zip(*(open_survey(place / season).frames() for season in ("summer", "winter")), strict=True)
-        shifts = [
-            register(*map(method.describe, pair), method.matcher)[1][0] * pair[0].image.size()[0] for pair in pairs
-        ]
+        images = ([frame.image.decode() for frame in pair] for pair in pairs)
+        shifts = [register(summer, winter, method)[1][0] * summer.shape[1] for summer, winter in images]
         misses = abs(shifts - np.loadtxt(place / "displacements.csv", delimiter=",", skiprows=1)[:, 1])
         row(
             "Stromovka's pairs, aligned",

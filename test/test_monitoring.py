@@ -11,8 +11,6 @@ import pytest
 from helpers import column, command, refusal, rows, simulated
 
 from lake_localizer import Localizer, open_survey
-from lake_localizer.core.frame import Frame
-from lake_localizer.core.images import EncodedImage, to_jpeg
 from lake_localizer.core.places import name_of, place_of
 from lake_localizer.localization.model import Model
 from lake_localizer.monitoring.registration import overlaid, register
@@ -60,9 +58,7 @@ def test_registration_undoes_a_shift_and_a_scale(lake, model):
     moved = cv2.warpAffine(
         pixels, np.array([[1.1, 0, 70 - 35.2], [0, 1.1, -20 - 24]]), (704, 480), borderMode=cv2.BORDER_REFLECT
     )
-    scale, shift = register(
-        method.describe(frame), method.describe(Frame(0, EncodedImage(to_jpeg(moved)), None)), method.matcher
-    )
+    scale, shift = register(pixels, moved, method)
     assert scale == pytest.approx(1.1, abs=0.04) and shift * (704, 480) == pytest.approx([70, -20], abs=12)
     apart = [
         cv2.absdiff(image, pixels)[100:380, 100:500].mean()

@@ -2,29 +2,52 @@
 
 import cv2
 import numpy as np
-from scipy.ndimage import map_coordinates
+from scipy.ndimage import gaussian_filter
 
+from lake_localizer.core.images import resized
 from lake_localizer.core.pose import Array
-from lake_localizer.localization.keyframes.encoder import DIMENSIONS
-from lake_localizer.localization.keyframes.geometry import GRID, PATCH_CENTRES
-from lake_localizer.localization.keyframes.matcher import Matcher
+from lake_localizer.localization.keyframes.encoder import DIMENSIONS, IMAGE_SIZE
+from lake_localizer.localization.keyframes.geometry import PATCH_CENTRES
+from lake_localizer.localization.keyframes.method import KeyframeMethod
+
+# One grid of patches favours shifts of whole patches, and no shift most. So each image is described in windows
+# whose grids fall between each other's. All sizes are in widths and heights of the image.
+WINDOW = np.array([0.75, 0.9])
+CORNERS = np.array([(0, 0), (0.08, 0.1), (0.165, 0.03), (0.25, 0.07)])
+SPOTS = (CORNERS[:, None] + WINDOW * PATCH_CENTRES).reshape(-1, 2)
+SCALES = np.exp(np.linspace(-0.24, 0.24, 13))
+MAX_SHIFT, BINS, BLUR_BINS = np.array([0.4, 0.24]), np.array([161, 49]), 3.5
 
 
-def register(fixed: Array, moving: Array, matcher: Matcher) -> tuple[float, Array]:
-    """The scale about the centre and the shift, in widths and heights, from a spot of `fixed` to that of `moving`."""
-    cosines = matcher.patches(moving, fixed.reshape(-1, DIMENSIONS)).astype(np.float32)
-    cosines = (cosines / cosines.max()).clip(0) ** 2  # a few good matches say more than many faint ones
-    best = np.zeros(3)
-    for reach, steps in (((0.24, 0.4, 0.24), (7, 33, 13)), ((0.06, 0.025, 0.04), (7, 9, 9))):
-        axes = (np.linspace(-far, far, count) for far, count in zip(reach, steps, strict=True))
-        trials = best + np.stack(np.meshgrid(*axes), -1).reshape(-1, 3)
-        spots = 0.5 + np.exp(trials[:, :1, None]) * (PATCH_CENTRES - 0.5) + trials[:, None, 1:]
-        column, row = np.moveaxis(spots * GRID - 0.5, -1, 0)
-        patch = np.broadcast_to(np.arange(len(PATCH_CENTRES)), row.shape)
-        inside = ((spots > 0) & (spots < 1)).all(-1)
-        found = (map_coordinates(cosines, [patch, row, column], order=1, mode="nearest") - cosines.mean()) * inside
-        best = trials[(found.sum(1) / np.sqrt(inside.sum(1)) * (1 - abs(trials[:, 0]) / 2)).argmax()]
-    return float(np.exp(best[0])), best[1:]
+def register(fixed: Array, moving: Array, method: KeyframeMethod) -> tuple[float, Array]:
+    """The scale about the centre and the shift from a spot of `fixed` to that of `moving`. Both are BGR pixels."""
+    patches = np.reshape(_windows(fixed, method), (-1, DIMENSIONS))
+    cosines = np.hstack([method.matcher.patches(grid, patches) for grid in _windows(moving, method)])
+    votes = cosines.clip(0).astype(float) ** 2  # a few good matches say more than many faint ones
+    votes -= votes.mean()
+    _, scale, shift = max((_best_shift(votes, scale) for scale in SCALES), key=lambda trial: trial[0])
+    return scale, shift
+
+
+def _windows(pixels: Array, method: KeyframeMethod) -> list[Array]:
+    size = pixels.shape[1::-1]
+    boxes = np.hstack([CORNERS * size, (CORNERS + WINDOW) * size]).round().astype(int)
+    return [method.describe(resized(pixels[top:bottom, left:right], IMAGE_SIZE)) for left, top, right, bottom in boxes]
+
+
+def _best_shift(votes: Array, scale: float) -> tuple[float, float, Array]:
+    """Every pair of patches votes for the shift that would join them. The winner's support comes first."""
+    shifts = SPOTS - (0.5 + scale * (SPOTS[:, None] - 0.5))
+    bins = np.rint((shifts / MAX_SHIFT + 1) / 2 * (BINS - 1)).astype(int)
+    inside = ((bins >= 0) & (bins < BINS)).all(-1)
+    index = np.ravel_multi_index(tuple(bins[inside].T), BINS)
+    sums, counts = (
+        gaussian_filter(np.bincount(index, weights, BINS.prod()).reshape(BINS), BLUR_BINS, output=float)
+        for weights in (votes[inside], None)
+    )
+    support = sums / np.sqrt(counts) * (1 - abs(np.log(scale)) / 2)
+    winner = np.array(np.unravel_index(support.argmax(), BINS))
+    return support.max(), float(scale), (2 * winner / (BINS - 1) - 1) * MAX_SHIFT
 
 
 def overlaid(pixels: Array, scale: float, shift: Array) -> Array:

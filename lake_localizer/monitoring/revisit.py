@@ -64,10 +64,12 @@ def revisit(localizer: Localizer, surveys: list[Views], pose: Array, folder: Pat
     entries, slides = [], []
     if visits:
         fixed = frames[int(np.argmin([distance for *_, distance in visits]))]
-        grid, (width, height) = method.describe(fixed), fixed.image.size()
+        width, height = fixed.image.size()
+        size = WIDTH, round(height * WIDTH / width)
+        template = fixed.image.decode(size)
     for number, ((views, index, _), frame) in enumerate(zip(visits, frames, strict=True), 1):
-        pixels = frame.image.decode((WIDTH, round(height * WIDTH / width)))
-        pixels = pixels if frame is fixed else overlaid(pixels, *register(grid, method.describe(frame), method.matcher))
+        pixels = frame.image.decode(size)
+        pixels = pixels if frame is fixed else overlaid(pixels, *register(template, pixels, method))
         (folder / f"{number:03d}.jpg").write_bytes(picture := to_jpeg(pixels, 88))
         entries.append(
             {"survey": views.survey.name, "date": views.date(index), "stamp": frame.stamp, "picture": data_uri(picture)}

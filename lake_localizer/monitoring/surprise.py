@@ -11,7 +11,7 @@ import numpy as np
 
 from lake_localizer.core.pose import Array, moved
 from lake_localizer.core.progress import progress
-from lake_localizer.localization.keyframes.encoder import COLUMNS, ROWS
+from lake_localizer.localization.keyframes.encoder import COLUMNS, IMAGE_SIZE, ROWS
 from lake_localizer.localization.keyframes.geometry import GRID, PATCH_CENTRES, Optics, seen_from
 from lake_localizer.localization.keyframes.method import KeyframeMethod
 from lake_localizer.monitoring.views import Views, view_distances
@@ -56,7 +56,7 @@ def describe(views: Views, method: KeyframeMethod) -> Side:
     frames = progress(views.survey.frames(views.numbers.tolist()), "Describing the views", len(views.numbers))
     for frame, camera, optics in zip(frames, views.cameras, views.optics, strict=True):
         assert optics
-        tokens.append(method.tokens(frame).reshape(ROWS * COLUMNS, -1).astype(np.float16))
+        tokens.append(method.encoder(frame.image.decode(IMAGE_SIZE)).reshape(ROWS * COLUMNS, -1).astype(np.float16))
         points.append(np.column_stack([optics.rays(PATCH_CENTRES), method.nearness_at(camera, optics).ravel()]))
     return Side(views, np.array(tokens), np.array(points))
 

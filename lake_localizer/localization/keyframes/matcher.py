@@ -39,7 +39,7 @@ class Matcher:
     def patches(self, query: Array, descriptors: Array) -> Array:
         """The cosine of each descriptor with every patch of the query, times SCALE squared."""
         flat = cv2.transpose(_signed(query).reshape(-1, DIMENSIONS))
-        return self._product(descriptors, flat).reshape(-1, ROWS, COLUMNS)
+        return self._product(descriptors, flat)
 
 
 def summit(before: Array, peak: Array, after: Array) -> Array:

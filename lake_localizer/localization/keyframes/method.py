@@ -34,9 +34,9 @@ class KeyframeMethod(Method):
         super().__init__(model)
         cv2.setNumThreads(1)  # its threads gain nothing on images this small, and fight those of ONNX Runtime
         self.keyframes = KeyframeMap.of(model)
-        self._encoder, self._projection = open_encoder(model.path, runtime), Projection(model.path)
+        self.encoder, self._projection = open_encoder(model.path, runtime), Projection(model.path)
         self.matcher = Matcher(model.path, runtime)
-        self.provider = self._encoder.provider
+        self.provider = self.encoder.provider
         depths = self.keyframes.nearness[np.isfinite(self.keyframes.nearness)]
         self._usual_nearness = np.full((ROWS, COLUMNS), np.median(depths)) if len(depths) else None
         sizes, levels = zip(*NEUTRAL_Z_BY_KEYFRAMES.items(), strict=True)
@@ -53,11 +53,8 @@ class KeyframeMethod(Method):
     def forget(self) -> None:
         self._odometry, self._looks = Odometry(), 0
 
-    def tokens(self, frame: Frame) -> Array:
-        return self._encoder(self._pixels(frame))
-
-    def describe(self, frame: Frame) -> Array:
-        return self._projection(self.tokens(frame))
+    def describe(self, pixels: Array) -> Array:
+        return self._projection(self.encoder(pixels))
 
     def nearness_at(self, pose: Array, optics: Optics) -> Array:
         """Of each patch, as the map has it for a camera at this pose."""
@@ -83,7 +80,7 @@ class KeyframeMethod(Method):
         return replace(guess, novelty=1.0, doubt=max(guess.doubt, BREAK_DOUBT))
 
     def observe(self, frame: Frame, prior: Hypotheses | None) -> Observation:
-        query, optics = self.describe(frame), self.optics(frame)
+        query, optics = self.describe(self._pixels(frame)), self.optics(frame)
         found = search(query, optics, self.keyframes, *self._choose(prior), self.matcher, self._blur)
         scores = found.z_scores
         tracked = prior is not None and len(prior.weights) > 0

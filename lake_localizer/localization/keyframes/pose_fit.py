@@ -47,7 +47,7 @@ def fit_pose(
         return None
     points, origins = points[view, patch], keyframes.poses[views][view]
     descriptors = keyframes.descriptors[views].reshape(len(views), -1, DIMENSIONS)[view, patch]
-    cosines, fit = matcher.patches(query, descriptors).reshape(len(view), -1), None
+    cosines, fit = matcher.patches(query, descriptors), None
     for _ in range(rounds):
         cells = optics.spots(seen_from(start, points, origins)) * GRID
         visible = np.flatnonzero(((cells > 1) & (cells < GRID - 1)).all(1))
