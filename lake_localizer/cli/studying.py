@@ -31,15 +31,14 @@ def study(
     if model and which == Study.surf:
         raise UserError("study surf trains a network for each number of features: leave out --model")
     require_extra("train")
-    from lake_localizer.core.outputs import check_folder, kind_of
+    from lake_localizer.core.outputs import is_earlier
     from lake_localizer.core.settings import Settings
     from lake_localizer.localization.model import Model
     from lake_localizer.studies import results
     from lake_localizer.studies.bench import Bench
     from lake_localizer.training.cache import cache_beside
 
-    if kind_of(out) != results.KIND:
-        check_folder(out, results.KIND)
+    is_earlier(out, results.KIND)  # to refuse another folder before the work, not after
     settings = (Settings(origin=Model(model).manifest.origin) if model else Settings()).with_file(config)
     if iterations:
         settings = settings.changed(

@@ -38,6 +38,17 @@ def resized(pixels: Array, size: tuple[int, int] | None) -> Array:
     return pixels if size is None else cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
 
 
+def grey(pixels: Array) -> Array:
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+
+
+def slide(before: Array, after: Array, size: tuple[int, int] = (64, 48)) -> tuple[Array, float]:
+    """How far a whole grey image moved, in widths and heights, and how plainly, from 0 to 1."""
+    old, new = [resized(image, size).astype(np.float32) for image in (before, after)]
+    shift, strength = cv2.phaseCorrelate(old, new, cv2.createHanningWindow(size, cv2.CV_32F))
+    return np.divide(shift, size), strength
+
+
 def to_jpeg(pixels: Array, quality: int = 80) -> bytes:
     return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 

@@ -22,12 +22,19 @@ def mark(folder: Path, kind: str) -> None:
     (folder / MARKER).write_text("\n".join([kind, *names, ""]))
 
 
-def check_folder(out: Path, kind: str, replace: bool = True) -> None:
-    """Refuse an `out` that holds anything but an earlier output of this kind."""
+def is_earlier(out: Path, kind: str) -> bool:
+    """False for a new or empty folder. Anything else that is not an output of this kind is refused."""
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
-        return
+        return False
     if not out.is_dir() or kind_of(out) != kind:
         raise UserError(f"{out} exists and is not an earlier {kind}: name a new or empty folder")
+    return True
+
+
+def check_folder(out: Path, kind: str, replace: bool = True) -> None:
+    """Refuse an `out` that holds anything but an earlier output of this kind."""
+    if not is_earlier(out, kind):
+        return
     if not replace:
         raise UserError(f"{out} already holds a {kind}: name another folder, or pass --overwrite")
     ours = {MARKER, ".DS_Store", *(out / MARKER).read_text().splitlines()[1:]}
@@ -36,21 +43,34 @@ def check_folder(out: Path, kind: str, replace: bool = True) -> None:
 
 
 @contextmanager
-def whole_folder(out: Path, kind: str, replace: bool = True, keep_added: bool = False) -> Iterator[Path]:
-    """Yield a folder to fill, which becomes `out` if the block succeeds. With `keep_added` it starts as a copy."""
-    if not keep_added:
-        check_folder(out, kind, replace)
+def whole_folder(out: Path, kind: str, replace: bool = True) -> Iterator[Path]:
+    """Yield an empty folder to fill, which becomes `out` if the block succeeds."""
+    check_folder(out, kind, replace)
+    with _replacement(out, kind) as draft:
+        yield draft
+        check_folder(out, kind, replace)  # the work may have taken hours
+
+
+@contextmanager
+def extended_folder(out: Path, kind: str) -> Iterator[Path]:
+    """Yield a copy of an earlier output to add to, which becomes `out` if the block succeeds."""
+    with _replacement(out, kind) as draft:
+        if is_earlier(out, kind):
+            shutil.copytree(out, draft, dirs_exist_ok=True)
+        yield draft
+
+
+@contextmanager
+def _replacement(out: Path, kind: str) -> Iterator[Path]:
     out = out.resolve()
     if out == Path.cwd():
         raise UserError(f"the {kind} cannot replace the current folder: name a folder inside it")
     with _draft(out) as draft:
-        shutil.copytree(out, draft) if keep_added else draft.mkdir()
+        draft.mkdir()
         yield draft
         mark(draft, kind)
         for path in draft.rglob("*"):
             _flush(path)
-        if not keep_added:
-            check_folder(out, kind, replace)
         # A folder cannot be renamed onto a full one. Between the two renames, the old one waits beside it.
         previous = out.with_name(f"{out.name}.previous-{os.getpid()}")
         try:

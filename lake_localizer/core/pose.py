@@ -3,6 +3,8 @@
 An array of poses has x, y, z and ENU yaw on its last axis. What is unknown is NaN.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
 SECOND = 1_000_000_000
+VIEW_TURN = math.radians(10)
 
 
 class Pose(NamedTuple):
@@ -40,6 +43,19 @@ def moved(poses: ArrayLike, offset: ArrayLike, turn: ArrayLike = 0.0) -> Array:
     forward, left, up = np.asarray(offset, float).T
     cos, sin = or_zero(np.cos(yaw)), or_zero(np.sin(yaw))
     return np.stack([x + forward * cos - left * sin, y + forward * sin + left * cos, z + up, wrap(yaw + turn)], -1)
+
+
+def is_new_view(camera: Sequence[float], last: Sequence[float] | None, spacing: float) -> bool:
+    """Whether the camera has moved or turned enough since the last view. Frames come in steps, so nearly will do."""
+    if last is None or math.dist(camera[:3], last[:3]) >= 0.85 * spacing:
+        return True
+    return abs(math.remainder(camera[3] - last[3], math.tau)) >= VIEW_TURN
+
+
+def view_keys(cameras: Array, depth: float) -> Array:
+    """Points that are near each other for cameras that see much the same of things at this depth."""
+    yaw = cameras[..., 3:]
+    return or_zero(np.hstack([cameras[..., :3], depth * np.cos(yaw), depth * np.sin(yaw)]))
 
 
 @dataclass(frozen=True)

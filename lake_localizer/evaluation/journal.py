@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lake_localizer.core.estimate import DETAIL_COLUMNS, POSE_COLUMNS, Estimate
-from lake_localizer.core.outputs import check_folder, kind_of, mark, whole_folder
+from lake_localizer.core.outputs import check_folder, extended_folder, kind_of, mark
 from lake_localizer.core.pose import Array
 from lake_localizer.core.settings import Settings
 from lake_localizer.core.track import Track
@@ -63,7 +63,7 @@ class Journal:
             file.close()
         if not (runs := [run for index in range(len(self._models)) if (run := self._read(index))]):
             return None
-        with whole_folder(self.folder, KIND, keep_added=True) as draft:
+        with extended_folder(self.folder, KIND) as draft:
             return write_report(draft, runs, yardstick, survey, links)
 
     def _read(self, index: int) -> tuple[Run, Track] | None:

@@ -13,7 +13,7 @@ from lake_localizer.core import places
 from lake_localizer.core.errors import Unusable, UserError
 from lake_localizer.core.estimate import Estimate
 from lake_localizer.core.frame import NO_PAN, ZOOMED, Frame, is_zoomed
-from lake_localizer.core.pose import SECOND, Array, Mount, Pose, or_zero, wrap
+from lake_localizer.core.pose import SECOND, Array, Mount, Pose, view_keys, wrap
 from lake_localizer.core.settings import Runtime, Settings
 from lake_localizer.localization import aids
 from lake_localizer.localization.belief import Gaussian, Observation, blend, difference, levered
@@ -44,7 +44,7 @@ class Localizer:
             raise UserError(f"{model.path} was trained without GPS, so it cannot use one: leave out --use gps")
         self.model, self.settings, self.single_frame = model, settings, single_frame
         self.method = METHODS[model.manifest.method](model, settings.runtime)
-        self._views = KDTree(self._view_keys(model.poses))
+        self._views = KDTree(view_keys(model.poses, self.method.reach))
         self._tracker = Tracker()
         self.reset()
 
@@ -95,7 +95,7 @@ class Localizer:
         if math.isnan(base[3]):
             covariance[2, 2] = np.nan
         place, confidence = _place(camera, self._observation)
-        match = int(self._views.query(self._view_keys(camera.pose))[1])
+        match = int(self._views.query(view_keys(camera.pose, self.method.reach))[1])
         return Estimate(frame.stamp, Pose(*base.tolist()), covariance, place, confidence, match)
 
     def _track(self, frame: Frame, mount: Mount) -> Gaussian | None:
@@ -140,11 +140,6 @@ class Localizer:
         self._pans = [*(past for past in self._pans[-100:-1] if abs(stamp - past[0]) <= SWING_MEMORY), *self._pans[-1:]]
         self._pans.append((stamp, pan))
         return float(np.abs(wrap(np.array([past for _, past in self._pans]) - pan)).max())
-
-    def _view_keys(self, poses: Array) -> Array:
-        """Points that are near each other for views that look alike."""
-        yaw = poses[..., 3:]
-        return or_zero(np.hstack([poses[..., :3], self.method.reach * np.cos(yaw), self.method.reach * np.sin(yaw)]))
 
 
 def _place(camera: Gaussian, observation: Observation) -> tuple[str, float]:

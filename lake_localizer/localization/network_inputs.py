@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from lake_localizer.core.errors import require_extra
-from lake_localizer.core.images import Image
+from lake_localizer.core.images import Image, grey
 from lake_localizer.core.pose import Array
 from lake_localizer.core.settings import CaffeNetRecipe, SurfCnn
 
@@ -30,18 +30,19 @@ def descriptors(image: Image, recipe: SurfCnn) -> Array:
     """The strongest features' descriptors, strongest first, padded with zeros."""
     width, height = image.size()
     size = (MAX_FEATURE_WIDTH, round(height * MAX_FEATURE_WIDTH / width)) if width > MAX_FEATURE_WIDTH else None
-    grey = cv2.cvtColor(image.decode(size), cv2.COLOR_BGR2GRAY)
-    found = (_surf if recipe.detector == "surf" else _sift)(grey, recipe.features)[: recipe.features]
+    found = (_surf if recipe.detector == "surf" else _sift)(grey(image.decode(size)), recipe.features)[
+        : recipe.features
+    ]
     padded = np.zeros((recipe.features, DESCRIPTOR_LENGTH[recipe.detector]), np.float16)
     padded[: len(found)] = np.nan_to_num(found).reshape(-1, padded.shape[1])
     return padded
 
 
-def _surf(grey: Array, count: int) -> Array:
+def _surf(pixels: Array, count: int) -> Array:
     require_extra("surf")
     from mahotas.features import surf
 
-    integral = surf.integral(grey.astype(float))
+    integral = surf.integral(pixels.astype(float))
     points = surf.interest_points(integral, 4, 4, 2, 0.1, is_integral=True)
     points, found = points[np.argsort(-points[:, 3], kind="stable")], np.empty((0, 64))
     # mahotas drops the points near the border, so ask again until there are enough.
@@ -51,8 +52,8 @@ def _surf(grey: Array, count: int) -> Array:
     return found
 
 
-def _sift(grey: Array, count: int) -> Array:
-    points, found = cv2.SIFT.create(count).detectAndCompute(grey, None)  # type: ignore[call-overload]
+def _sift(pixels: Array, count: int) -> Array:
+    points, found = cv2.SIFT.create(count).detectAndCompute(pixels, None)  # type: ignore[call-overload]
     if found is None:
         return np.empty((0, 128))
     return np.asarray(found[np.lexsort(np.transpose([(point.angle, -point.response) for point in points]))] / 512)

@@ -1,6 +1,5 @@
 """A survey's views: frames about a metre apart, placed by sight."""
 
-import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 
 from lake_localizer.core.errors import UserError
 from lake_localizer.core.frame import Frame
-from lake_localizer.core.pose import SECOND, Array, wrap
+from lake_localizer.core.pose import SECOND, Array, is_new_view
 from lake_localizer.evaluation.run import localize
 from lake_localizer.localization.keyframes.geometry import Optics
 from lake_localizer.localization.keyframes.method import KeyframeMethod
@@ -54,12 +53,12 @@ def find_views(localizer: Localizer, paths: list[Path], density: float) -> list[
 
 def _views_of(localizer: Localizer, survey: Survey, spacing: float) -> Views:
     method, kept = keyframe_method(localizer), []
-    last = np.full(4, np.inf)
+    last = None
     for number, (frame, estimate) in enumerate(localize(localizer, survey)):
         # While the camera swings, the base's yaw is off, but the camera's own pose is as good as ever.
         if estimate.pose and frame.mount:
-            camera = frame.mount.camera_pose(estimate.pose)
-            if math.dist(camera[:3], last[:3]) >= 0.85 * spacing or abs(wrap(camera[3] - last[3])) > 0.2:
+            camera = frame.mount.camera_pose(estimate.pose).tolist()
+            if is_new_view(camera, last, spacing):
                 kept.append((number, frame.stamp, last := camera, method.optics(frame)))
     numbers, stamps, cameras, optics = zip(*kept, strict=True) if kept else ((), (), (), ())
     return Views(survey, np.array(numbers, int), np.array(stamps, np.int64), np.reshape(cameras, (-1, 4)), list(optics))

@@ -8,7 +8,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from lake_localizer.core.outputs import whole_folder
+from lake_localizer.core.outputs import extended_folder
 from lake_localizer.evaluation.page import keep_figure, write_page
 
 KIND = "study"
@@ -28,7 +28,7 @@ def as_text(rows: list[list[Any]]) -> list[list[str]]:
 
 
 def publish(out: Path, study: str, results: Results) -> None:
-    with whole_folder(out, KIND, keep_added=out.exists()) as folder:
+    with extended_folder(out, KIND) as folder:
         for name, (_, rows) in results.tables.items():
             with (folder / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
                 csv.writer(file).writerows(as_text(rows))

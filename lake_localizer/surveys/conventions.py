@@ -2,11 +2,10 @@
 
 from itertools import product
 
-import cv2
 import numpy as np
 
 from lake_localizer.core.errors import Unusable
-from lake_localizer.core.images import Image
+from lake_localizer.core.images import Image, grey, slide
 from lake_localizer.core.pose import Array, wrap
 from lake_localizer.core.settings import Camera, Compass
 from lake_localizer.surveys.readings import true_heading
@@ -56,9 +55,9 @@ def check_pan(
         leftward = np.sin(course[first] - cameras[first, 3])
         turn = wrap(cameras[second, 3] - cameras[first, 3])
         if abs(leftward) > 0.5 and abs(turn) < 0.15:
-            slide = _slide(first_image, second_image) / focal - turn
-            if abs(slide) > 0.003:
-                votes.append(slide * leftward > 0)
+            shift = _rightward(first_image, second_image) / focal - turn
+            if abs(shift) > 0.003:
+                votes.append(shift * leftward > 0)
     if len(votes) < 6 or np.mean(votes) > 0.2:
         return None
     other = "anticlockwise" if camera.pan_direction == "clockwise" else "clockwise"
@@ -67,13 +66,10 @@ def check_pan(
     return f"the shore moves through the image as if the camera looked to the other side: set {cure}"
 
 
-def _slide(first: Image, second: Image) -> float:
-    """How far the scene moved to the right, in image widths; NaN if that cannot be told."""
+def _rightward(first: Image, second: Image) -> float:
+    """How far the scene moved, in image widths; NaN if that cannot be told."""
     try:
-        before, after = (
-            cv2.cvtColor(image.decode(FLOW_SIZE), cv2.COLOR_BGR2GRAY).astype(np.float32) for image in (first, second)
-        )
+        shift, strength = slide(grey(first.decode(FLOW_SIZE)), grey(second.decode(FLOW_SIZE)), FLOW_SIZE)
     except Unusable:
         return np.nan
-    (right, _), strength = cv2.phaseCorrelate(before, after, cv2.createHanningWindow(FLOW_SIZE, cv2.CV_32F))
-    return right / FLOW_SIZE[0] if strength > 0.1 else np.nan
+    return float(shift[0]) if strength > 0.1 else np.nan

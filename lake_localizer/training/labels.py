@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from lake_localizer.core.errors import UserError
 from lake_localizer.core.geo import MapFrame
-from lake_localizer.core.pose import SECOND, Array
+from lake_localizer.core.pose import SECOND, Array, is_new_view
 from lake_localizer.core.progress import progress
 from lake_localizer.core.settings import Settings
 from lake_localizer.localization.model import TrainingSurvey
@@ -16,7 +16,6 @@ from lake_localizer.surveys.survey import Survey
 MAX_ORIGIN_DISTANCE_M = 20_000
 VIEWS_ON_A_SHORT_ROUTE = 300
 BREAK_S = 3600
-VIEW_TURN = np.radians(10)
 
 
 @dataclass
@@ -43,10 +42,9 @@ class Labelled:
 
     def spaced(self, spacing: float) -> Array:
         """Which labelled frames to keep so that each has moved or turned from the last one kept."""
-        kept, last = [], (np.inf, np.inf, np.inf, 0.0)
+        kept, last = [], None
         for index, camera in enumerate(self.cameras.tolist()):
-            moved_on = sum((a - b) ** 2 for a, b in zip(camera[:3], last, strict=False)) >= (0.85 * spacing) ** 2
-            if moved_on or abs((camera[3] - last[3] + np.pi) % (2 * np.pi) - np.pi) >= VIEW_TURN:
+            if is_new_view(camera, last, spacing):
                 kept.append(index)
                 last = camera
         return np.array(kept)

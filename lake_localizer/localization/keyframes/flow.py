@@ -8,23 +8,11 @@ from lake_localizer.core.pose import Array
 MIN_CORNERS = 12
 
 
-def grey(pixels: Array) -> Array:
-    return cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
-
-
 def corners(image: Array, count: int) -> Array:
     """Spots that can be followed, spread over the image."""
     apart = 0.6 * np.sqrt(image.size / count)
     found = cv2.goodFeaturesToTrack(image, count, 0.01, apart)
     return np.empty((0, 2)) if found is None else (found[:, 0] + 0.5) / image.shape[::-1]
-
-
-def slide(before: Array, after: Array) -> Array:
-    """How far the whole image moved: a first guess that reaches further than `follow` does."""
-    old, new = [
-        cv2.resize(image, (64, 48), interpolation=cv2.INTER_AREA).astype(np.float32) for image in (before, after)
-    ]
-    return np.asarray(cv2.phaseCorrelate(old, new, cv2.createHanningWindow((64, 48), cv2.CV_32F))[0]) / (64, 48)
 
 
 def follow(before: Array, after: Array, spots: Array, guesses: Array, levels: int = 2) -> tuple[Array, Array]:

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from lake_localizer.core.frame import Frame
+from lake_localizer.core.images import grey
 from lake_localizer.core.pose import Array
 from lake_localizer.core.settings import Runtime
 from lake_localizer.localization.belief import Gaussian, Hypotheses, Motion, Observation
-from lake_localizer.localization.keyframes import flow
 from lake_localizer.localization.keyframes.encoder import COLUMNS, IMAGE_SIZE, ROWS, Projection, open_encoder
 from lake_localizer.localization.keyframes.geometry import Optics
 from lake_localizer.localization.keyframes.keyframe_map import KeyframeMap
@@ -75,7 +75,7 @@ class KeyframeMethod(Method):
     def motion(self, frame: Frame, seconds: float, guess: Motion) -> Motion:
         if self._usual_nearness is None or not (optics := self.optics(frame)):
             return guess
-        if seen := self._odometry.step(flow.grey(self._pixels(frame)), optics, seconds):
+        if seen := self._odometry.step(grey(self._pixels(frame)), optics, seconds):
             return seen
         return replace(guess, novelty=1.0, doubt=max(guess.doubt, BREAK_DOUBT))
 
@@ -100,7 +100,7 @@ class KeyframeMethod(Method):
             if prior and tracked and prior.weights[0] > 0.5 and len(views):
                 nearness, error = nearness_in_view(self.keyframes, views, likeliest, optics, nearness), MAP_DEPTH_ERROR
             if prior:
-                self._odometry.anchor(flow.grey(self._pixels(frame)), optics, nearness, error)
+                self._odometry.anchor(grey(self._pixels(frame)), optics, nearness, error)
         measured = Gaussian(fit.gaussian.pose, fit.gaussian.covariance * self._widening) if fit else None
         shared = self._shared_error(likeliest, found, fit)
         return Observation(found.poses, found.covariances, scores, self._none, shared, measured)

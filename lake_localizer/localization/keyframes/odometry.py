@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from lake_localizer.core.images import slide
 from lake_localizer.core.pose import Array
 from lake_localizer.localization.belief import PLANAR, Motion, turned
 from lake_localizer.localization.keyframes import flow
@@ -51,7 +52,7 @@ class Odometry:
             return None
         anchor.age_s += seconds
         close = anchor.guesses is not None
-        guesses = anchor.spots + flow.slide(anchor.image, image) if anchor.guesses is None else anchor.guesses
+        guesses = anchor.spots + slide(anchor.image, image)[0] if anchor.guesses is None else anchor.guesses
         spots, found = flow.follow(anchor.image, image, anchor.spots, guesses, 1 if close else 2)
         if found.sum() < flow.MIN_CORNERS:
             return None

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
-from lake_localizer.core.pose import Array, wrap
+from lake_localizer.core.pose import Array, view_keys, wrap
 from lake_localizer.localization.belief import PLANAR, difference, mahalanobis
 from lake_localizer.localization.keyframes.geometry import Optics
 from lake_localizer.localization.keyframes.matcher import Matcher
@@ -23,6 +23,7 @@ MAX_LABEL_ERROR_M = 10.0
 MATCHED_Z, CERTAIN_Z = 4.0, 12.0
 DRIFT_SPAN = 5.0  # keyframes over which a sensor's error stays about the same
 STRIDE = 2
+VIEW_DEPTH_M = 8.0
 
 
 class Sightings(NamedTuple):
@@ -135,11 +136,7 @@ def _contradicting(labels: Array, elsewhere: Array) -> Array:
 
 def _nearest(poses: Array, queries: Array, spacing: float) -> tuple[Array, Array]:
     """For each query the pose that is most like it, and a weight that falls from 1 to 0 with the distance."""
-
-    def keys(rows: Array) -> Array:
-        return np.column_stack([rows[:, :2], 8 * np.cos(rows[:, 3]), 8 * np.sin(rows[:, 3])])
-
-    distances, index = KDTree(np.nan_to_num(keys(poses))).query(np.nan_to_num(keys(queries)))
+    distances, index = KDTree(view_keys(poses, VIEW_DEPTH_M)).query(view_keys(queries, VIEW_DEPTH_M))
     return index, np.clip(2 - distances / (DRIFT_SPAN * spacing), 0, 1)
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lake_localizer.core.images import slide
 from lake_localizer.core.pose import Array
 from lake_localizer.localization.keyframes import flow
 from lake_localizer.localization.keyframes.geometry import PATCH_CENTRES, Optics, seen_from
@@ -40,9 +41,9 @@ def _nearness(shot: Shot, rays: Array, other: Shot) -> Array:
     def ray_at(nearness: Array) -> Array:
         return seen_from(other.pose, np.column_stack([rays, nearness]), shot.pose)[:, :2]
 
-    slide = flow.slide(shot.image, other.image)
-    spots, there = flow.follow(shot.image, other.image, PATCH_CENTRES, PATCH_CENTRES + slide, 3)
-    returned, back = flow.follow(other.image, shot.image, spots, spots - slide, 3)
+    shift, _ = slide(shot.image, other.image)
+    spots, there = flow.follow(shot.image, other.image, PATCH_CENTRES, PATCH_CENTRES + shift, 3)
+    returned, back = flow.follow(other.image, shot.image, spots, spots - shift, 3)
     followed = there & back & (np.linalg.norm(returned - PATCH_CENTRES, axis=1) < 0.003)
     if followed.sum() < flow.MIN_CORNERS:
         return unknown

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from lake_localizer.core.errors import Unusable, UserError
+from lake_localizer.core.images import grey
 from lake_localizer.core.pose import Array
 from lake_localizer.core.progress import progress
-from lake_localizer.localization.keyframes import flow
 from lake_localizer.localization.keyframes.encoder import IMAGE_SIZE
 from lake_localizer.localization.keyframes.geometry import Optics
 from lake_localizer.localization.sessions import Graph
@@ -37,7 +37,7 @@ def encode_survey(labelled: Labelled, spacing: float, encoder: Graph, folder: Pa
                 tilts.append(tilt)
                 poses.append(pose)
                 thumbnails.append(thumbnail(small))
-                yield Shot(flow.grey(larger), pose, Optics(lens, tilt) if lens and frame.mount else None)
+                yield Shot(grey(larger), pose, Optics(lens, tilt) if lens and frame.mount else None)
 
     points = np.array(list(_with_neighbours(shots())), np.float16)
     if not stamps:
