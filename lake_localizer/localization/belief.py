@@ -45,6 +45,7 @@ class Observation:
     none: float  # and at none of them
     map_covariance: Array  # the error that every look at this part of the map shares, so that none averages it out
     fit: Gaussian | None = None  # a finer measurement of the likeliest pose
+    refutes: bool = False  # whether the fit came from elsewhere than that pose, and explains the image better
     places: Array | None = None  # the place of each pose, if the method classifies
 
 

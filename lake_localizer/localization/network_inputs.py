@@ -30,9 +30,8 @@ def descriptors(image: Image, recipe: SurfCnn) -> Array:
     """The strongest features' descriptors, strongest first, padded with zeros."""
     width, height = image.size()
     size = (MAX_FEATURE_WIDTH, round(height * MAX_FEATURE_WIDTH / width)) if width > MAX_FEATURE_WIDTH else None
-    found = (_surf if recipe.detector == "surf" else _sift)(grey(image.decode(size)), recipe.features)[
-        : recipe.features
-    ]
+    detect = _surf if recipe.detector == "surf" else _sift
+    found = detect(grey(image.decode(size)), recipe.features)[: recipe.features]
     padded = np.zeros((recipe.features, DESCRIPTOR_LENGTH[recipe.detector]), np.float16)
     padded[: len(found)] = np.nan_to_num(found).reshape(-1, padded.shape[1])
     return padded

@@ -29,6 +29,10 @@ ON_THE_MAP = 0.5  # the chance that a camera that is "somewhere else" is at a ma
 OFF_THE_MAP = -1.5  # the log-likelihood ratio of a hypothesis that no observed pose is near
 GATE = 16.0  # squared standard deviations
 SAME = 6.0
+# From a log-likelihood ratio to what it is worth. Shores resemble each other, so a good match says little more than
+# a fair one; only one far beyond any resemblance does.
+FAIR = 1.4
+CREDENCE = (-50, FAIR, FAIR + 8, 50), (-50, FAIR, FAIR + 1, 46)
 
 
 class Tracker:
@@ -56,7 +60,7 @@ class Tracker:
 
     def correct(self, observation: Observation, novelty: float = 1.0) -> None:
         """`novelty` tempers the evidence of a view that has been seen before."""
-        ratios = np.exp(np.clip(observation.scores - observation.none, -50, 50))
+        ratios = np.exp(np.interp(observation.scores - observation.none, *CREDENCE))
         kept = self._followed(observation, ratios, novelty)
         found = np.argsort(-ratios)[:NEW_HYPOTHESES]
         born = self._elsewhere * ON_THE_MAP * novelty * ratios[found] ** novelty / len(ratios)
@@ -94,15 +98,15 @@ class Tracker:
         mine, theirs = _pairs_in_reach(old, observation)
         offsets = difference(observation.poses[theirs], old.poses[mine])
         nearness = np.exp(-mahalanobis(offsets, old.covariances[mine] + observation.covariances[theirs]) / 2)
-        support = nearness * ratios[theirs]
         # The mean ratio around the hypothesis, with one made-up neighbour that stands for no match.
-        missed = 0.1 * np.exp(OFF_THE_MAP)
-        totals = np.bincount(mine, support, count) + missed
-        likelihoods = totals / (np.bincount(mine, nearness, count) + 0.1)
+        neighbours = np.bincount(mine, nearness, count) + 0.1
+        likelihoods = (np.bincount(mine, nearness * ratios[theirs], count) + 0.1 * np.exp(OFF_THE_MAP)) / neighbours
 
         noise = observation.covariances[theirs] / max(novelty, 1e-3)
         drawn = fuse(old.poses[mine], old.covariances[mine], offsets, noise)
-        shares = support / totals[mine]
+        # Matches that are less than fair hardly move a hypothesis, or sharpen it.
+        support = nearness * np.exp(np.minimum(observation.scores[theirs] - observation.none, 50))
+        shares = support / (np.bincount(mine, support, count) + np.exp(FAIR) * neighbours)[mine]
         steps, shift = difference(drawn.pose, old.poses[mine]), np.zeros((count, 4))
         np.add.at(shift, mine, shares[:, None] * steps)
         changes = drawn.covariance - old.covariances[mine] + _outer(steps)
@@ -110,6 +114,8 @@ class Tracker:
         np.add.at(covariances, mine, shares[:, None, None] * changes)
         poses = old.poses + shift
         if observation.fit:
+            if observation.refutes:
+                covariances[0] += _outer(difference(observation.fit.pose, poses[:1]))[0]
             poses[0], covariances[0] = _refined(poses[0], covariances[0], observation.fit, novelty)
         return Hypotheses(poses, covariances, old.weights * likelihoods**novelty)
 

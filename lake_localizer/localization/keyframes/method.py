@@ -20,10 +20,10 @@ from lake_localizer.localization.keyframes.search import Candidates, search, spr
 from lake_localizer.localization.method import Method
 from lake_localizer.localization.model import Model
 
-SAMPLE_WHILE_SURE, SAMPLE_WHILE_LOST = 64, 3200
-# A z-score is the log-likelihood. It speaks for a place only above what the best of so many keyframes gets by chance.
-NEUTRAL_Z_BY_KEYFRAMES = {100: 2.8, 2000: 4.1}
-PLAIN_Z, POOR_FIT = 12.0, 0.4
+SAMPLE_WHILE_SURE, SAMPLE_WHILE_LOST = 64, 1600
+# A z-score is the log-likelihood. The more keyframes there are, the higher it must be to speak for a place.
+NEUTRAL_Z_BY_KEYFRAMES = {100: 2.0, 2000: 2.6}
+PLAIN_Z, POOR_FIT, FAIR_FIT = 12.0, 0.4, 0.7
 BREAK_DOUBT = 0.9  # that the camera is elsewhere, if an image does not follow on from the last
 MAP_DEPTH_ERROR, USUAL_DEPTH_ERROR = 0.1, 0.3
 SHARED_ANGLE, CHANGED_ANGLE = 0.003, 0.05  # radians that a fit is off for a whole view: always, and if nothing matches
@@ -75,27 +75,21 @@ class KeyframeMethod(Method):
     def motion(self, frame: Frame, seconds: float, guess: Motion) -> Motion:
         if self._usual_nearness is None or not (optics := self.optics(frame)):
             return guess
-        if seen := self._odometry.step(grey(self._pixels(frame)), optics, seconds):
+        if seen := self._odometry.step(grey(self._pixels(frame)), optics, seconds, self.manifest.speed):
             return seen
         return replace(guess, novelty=1.0, doubt=max(guess.doubt, BREAK_DOUBT))
 
     def observe(self, frame: Frame, prior: Hypotheses | None) -> Observation:
         query, optics = self.describe(self._pixels(frame)), self.optics(frame)
         found = search(query, optics, self.keyframes, *self._choose(prior), self.matcher, self._blur)
-        scores = found.z_scores
         tracked = prior is not None and len(prior.weights) > 0
-        best = found.poses[scores.argmax()]
-        likeliest = prior.poses[0] if prior and tracked else best
-        fit = None
+        likeliest = prior.poses[0] if prior and tracked else found.best
+        fit, rival = None, None
         if optics and self._usual_nearness is not None:
             views = nearest_views(self.keyframes, likeliest, found.keyframes, found.cosines)
             fit = fit_pose(query, optics, likeliest, self.keyframes, views, self.matcher, 1 if tracked else 2)
-            plain_to_see = scores.max() > PLAIN_Z and np.hypot(*(best - likeliest)[:2]) < 2 * self.reach
-            if tracked and plain_to_see and (not fit or fit.quality < POOR_FIT):
-                # The prior is too far off for the patches to be found where it expects them.
-                others = nearest_views(self.keyframes, best, found.keyframes, found.cosines)
-                again = fit_pose(query, optics, best, self.keyframes, others, self.matcher, 2)
-                fit = again if again and again.quality > POOR_FIT else fit
+            rival = self._rival_fit(query, optics, found, likeliest, fit) if tracked else None
+            fit = rival or fit
             nearness, error = self._usual_nearness, USUAL_DEPTH_ERROR
             if prior and tracked and prior.weights[0] > 0.5 and len(views):
                 nearness, error = nearness_in_view(self.keyframes, views, likeliest, optics, nearness), MAP_DEPTH_ERROR
@@ -103,7 +97,17 @@ class KeyframeMethod(Method):
                 self._odometry.anchor(grey(self._pixels(frame)), optics, nearness, error)
         measured = Gaussian(fit.gaussian.pose, fit.gaussian.covariance * self._widening) if fit else None
         shared = self._shared_error(likeliest, found, fit)
-        return Observation(found.poses, found.covariances, scores, self._none, shared, measured)
+        return Observation(found.poses, found.covariances, found.z_scores, self._none, shared, measured, bool(rival))
+
+    def _rival_fit(self, query: Array, optics: Optics, found: Candidates, prior: Array, fit: Fit | None) -> Fit | None:
+        """A clearly better fit from the best match. Patches are sought where a prior expects them, however wrong."""
+        apart, quality = np.hypot(*(found.best - prior)[:2]), fit.quality if fit else 0.0
+        suspect = quality < (FAIR_FIT if apart > self.reach / 4 else POOR_FIT)
+        if not suspect or found.z_scores.max() < PLAIN_Z or apart > 2 * self.reach:
+            return None
+        views = nearest_views(self.keyframes, found.best, found.keyframes, found.cosines)
+        rival = fit_pose(query, optics, found.best, self.keyframes, views, self.matcher, 2)
+        return rival if rival and rival.quality > max(POOR_FIT, quality + 0.1) else None
 
     def _pixels(self, frame: Frame) -> Array:
         if not self._decoded or self._decoded[0] is not frame:

@@ -17,6 +17,8 @@ MAX_WAIT_S = 0.95  # the map is consulted at least this often
 FLOW_NOISE = 0.001  # radians
 # Corners share their errors, and a wrong scale lasts for many steps, so both count more than once.
 ODOMETRY_INFLATION, SCALE_INFLATION = 3.0, 12.0
+# Per metre. Where all is far off, errors this large would pass for parallax that tells moving from turning.
+NEARNESS_ERROR = 0.035
 LEEWAY = np.array([1.0, 1.0, 0.3, 0.03, 0.03, 0.02])
 ORIGIN = np.zeros(4)
 
@@ -46,8 +48,8 @@ class Odometry:
             points = np.column_stack([optics.rays(spots), nearness[row, column]])
             self._anchor = _Anchor(image, spots, points, depth_error)
 
-    def step(self, image: Array, optics: Optics, seconds: float) -> Motion | None:
-        """The motion since the last frame; None if the image does not follow on from it."""
+    def step(self, image: Array, optics: Optics, seconds: float, speed: float) -> Motion | None:
+        """The motion since the last frame; None if the image does not follow on from it. `speed` is the usual one."""
         if not (anchor := self._anchor):
             return None
         anchor.age_s += seconds
@@ -59,7 +61,8 @@ class Odometry:
         points, rays = anchor.points[found], optics.rays(spots[found])
         # A wrong depth moves a point along its row. Up and down, the flow shows a turn whatever the depth.
         shift = middle(abs(rays[:, 0] - points[:, 0]))
-        sigmas = np.tile([np.hypot(FLOW_NOISE, anchor.depth_error * min(shift, NEW_VIEW)), FLOW_NOISE], (len(rays), 1))
+        parallax = max(anchor.depth_error * min(shift, NEW_VIEW), NEARNESS_ERROR * speed * anchor.age_s)
+        sigmas = np.tile([np.hypot(FLOW_NOISE, parallax), FLOW_NOISE], (len(rays), 1))
         (pose, covariance), inliers = solve_pose(anchor.pose, points, ORIGIN, rays, sigmas, LEEWAY, 2 if close else 4)
         if (inliers > 0.2).sum() < max(flow.MIN_CORNERS, 0.2 * len(anchor.spots)):
             return None

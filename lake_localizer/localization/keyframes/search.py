@@ -23,6 +23,10 @@ class Candidates(NamedTuple):
     poses: Array
     covariances: Array
 
+    @property
+    def best(self) -> Array:
+        return self.poses[self.z_scores.argmax()]
+
 
 def search(
     query: Array,
