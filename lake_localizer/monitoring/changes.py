@@ -15,9 +15,8 @@ from lake_localizer.core.pose import Array
 from lake_localizer.evaluation.page import COLOURS, data_uri, keep_figure, map_axes, new_figure, write_page
 from lake_localizer.localization.keyframes.geometry import seen_from
 from lake_localizer.localization.localizer import Localizer
-from lake_localizer.monitoring import findings, surprise
-from lake_localizer.monitoring.findings import Finding
-from lake_localizer.monitoring.surprise import Side
+from lake_localizer.monitoring.findings import Finding, compare
+from lake_localizer.monitoring.sides import MAX_VIEW_DISTANCE_M, Side
 from lake_localizer.monitoring.views import Views, keyframe_method, view_distances
 
 KIND = "list of changes"
@@ -36,16 +35,11 @@ def check_model(localizer: Localizer) -> None:
 
 def changes(localizer: Localizer, before: Views, after: Views, folder: Path) -> tuple[int, float]:
     """Write the files, and give the number of findings and the share of the mapped route that was compared."""
-    sides = [surprise.describe(views, keyframe_method(localizer)) for views in (before, after)]
-    found, compared = [], []
-    maps = [findings.blurred(surprise.surprises(side, other)) for side, other in (sides, sides[::-1])]
-    for one, other in ((0, 1), (1, 0)):
-        own, judged = findings.candidates(sides[one], maps[one], sides[other], maps[other])
-        found += own
-        compared.append(sides[one].views.cameras[judged])
-    found, route, map_frame = findings.strongest(found), localizer.model.poses, localizer.model.map_frame
+    sides = [Side.of(views, keyframe_method(localizer)) for views in (before, after)]
+    found, compared = compare(sides)
+    route, map_frame = localizer.model.poses, localizer.model.map_frame
     known = np.array(
-        [all((view_distances(each, pose) < surprise.MAX_VIEW_DISTANCE_M).any() for each in compared) for pose in route]
+        [all((view_distances(each, pose) < MAX_VIEW_DISTANCE_M).any() for each in compared) for pose in route]
     )
     entries: list[dict[str, Any]] = []
     for rank, finding in enumerate(found, 1):

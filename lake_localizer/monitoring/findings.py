@@ -9,14 +9,17 @@ from scipy.ndimage import gaussian_filter
 from lake_localizer.core.pose import Array, moved
 from lake_localizer.localization.keyframes.encoder import COLUMNS, ROWS
 from lake_localizer.localization.keyframes.geometry import GRID, seen_from
-from lake_localizer.monitoring.surprise import MAX_VIEW_DISTANCE_M, Side
+from lake_localizer.monitoring.sides import Side
+from lake_localizer.monitoring.strangeness import newly_strange
+from lake_localizer.monitoring.surprise import surprises
 from lake_localizer.monitoring.views import view_distances
 
 DEPTHS_M = np.array([5, 6.5, 8, 10, 12.5, 16, 21, 30])
 VIEWPOINTS, MIN_VIEWPOINTS = 7, 3
-MIN_SCORE = 1.65
+MIN_SCORE = 1.2
 ONE_THING_M = 7.0
 OWN = 0.6  # the weight of the view's own survey
+STRANGE = 1.5  # the weight of strangeness, next to that of surprise
 BLUR = 0.8  # patches
 
 
@@ -38,7 +41,18 @@ class Finding:
         return moved(self.camera, np.array([1, *self.point[:2]]) / self.point[2])[:2]
 
 
-def candidates(side: Side, maps: Array, other: Side, other_maps: Array) -> tuple[list[Finding], list[int]]:
+def compare(sides: list[Side]) -> tuple[list[Finding], list[Array]]:
+    """The findings, best first, and the cameras of each side's views that could be judged."""
+    maps = [_blurred(surprises(*pair) + STRANGE * newly_strange(*pair)) for pair in (sides, sides[::-1])]
+    found, compared = [], []
+    for one, other in ((0, 1), (1, 0)):
+        own, judged = _candidates(sides[one], maps[one], sides[other], maps[other])
+        found += own
+        compared.append(sides[one].views.cameras[judged])
+    return _strongest(found), compared
+
+
+def _candidates(side: Side, maps: Array, other: Side, other_maps: Array) -> tuple[list[Finding], list[int]]:
     """The most lasting surprise in the middle of each view, and which views could be judged."""
     found, judged = [], []
     middle = np.abs(np.arange(ROWS * COLUMNS) % COLUMNS - (COLUMNS - 1) / 2) < COLUMNS / 5
@@ -59,8 +73,7 @@ def candidates(side: Side, maps: Array, other: Side, other_maps: Array) -> tuple
 
 def _agreed(points: Array, camera: Array, side: Side, maps: Array) -> Array:
     """For each point, the surprise that two thirds of the side's nearest views reach."""
-    distances, cameras = view_distances(side.views.cameras, camera), side.views.cameras
-    near = [index for index in np.argsort(distances)[:VIEWPOINTS] if distances[index] < MAX_VIEW_DISTANCE_M]
+    near, cameras = side.partners(camera, VIEWPOINTS), side.views.cameras
     if len(near) < MIN_VIEWPOINTS:
         return np.full(len(points), -np.inf)
     votes = np.array([_sample(maps[i], side.optics(i).spots(seen_from(cameras[i], points, camera))) for i in near])
@@ -68,7 +81,7 @@ def _agreed(points: Array, camera: Array, side: Side, maps: Array) -> Array:
     return np.where(counts >= MIN_VIEWPOINTS, np.sort(votes, 0)[counts // 3, np.arange(len(points))], -np.inf)
 
 
-def strongest(findings: list[Finding]) -> list[Finding]:
+def _strongest(findings: list[Finding]) -> list[Finding]:
     """One for each thing, best first."""
     kept: list[Finding] = []
     for finding in sorted(findings, key=lambda each: -each.score):
@@ -78,9 +91,9 @@ def strongest(findings: list[Finding]) -> list[Finding]:
     return kept
 
 
-def blurred(surprises: Array) -> Array:
+def _blurred(scores: Array) -> Array:
     """A grid for each view, in which a lone patch counts for little."""
-    grids = surprises.reshape(-1, ROWS, COLUMNS)
+    grids = scores.reshape(-1, ROWS, COLUMNS)
     return np.where(np.isfinite(grids), gaussian_filter(np.nan_to_num(grids), (0, BLUR, BLUR), mode="mirror"), np.nan)
 
 

@@ -4,61 +4,23 @@ Leaves, snow and light change the whole shore, so what they do to a token can be
 themselves. What that cannot explain is a change of structure.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from lake_localizer.core.pose import Array, moved
-from lake_localizer.core.progress import progress
-from lake_localizer.localization.keyframes.encoder import COLUMNS, IMAGE_SIZE, ROWS
-from lake_localizer.localization.keyframes.geometry import GRID, PATCH_CENTRES, Optics, seen_from
-from lake_localizer.localization.keyframes.method import KeyframeMethod
-from lake_localizer.monitoring.views import Views, view_distances
+from lake_localizer.localization.keyframes.geometry import PATCH_CENTRES
+from lake_localizer.monitoring.sides import PARTNERS, SAMPLE, SLACK, Side
 
-COMPONENTS, KINDS = 96, 4  # of a token: to compare it, and to tell roughly what it shows
-PARTNERS = 3
-MAX_VIEW_DISTANCE_M = 4.5
-SLACK = 1.3  # patches by which poses and depths may misplace a spot
-DEPTH_DOUBT = (-0.08, -0.04, 0.0, 0.04)  # added to a patch's nearness: at an edge it holds two depths
+COMPONENTS, KINDS = 160, 8  # of a token: to compare it, and to tell roughly what it shows
 SLIPS_M = (-3.0, -1.5, 1.5, 3.0)  # along the shore, in case a view's pose is off
-WATER = -0.03  # rays below this slope show water
-SAMPLE = 300
-
-
-@dataclass
-class Side:
-    """The views of one survey, with their tokens and the ray and nearness of each patch."""
-
-    views: Views
-    tokens: Array
-    points: Array
-
-    def optics(self, index: int) -> Optics:
-        optics = self.views.optics[index]
-        assert optics
-        return optics
-
-    def partners(self, camera: Array) -> Array:
-        """The views that are most like this camera's, best first."""
-        distances = view_distances(self.views.cameras, camera)
-        best = np.argsort(distances)[:PARTNERS]
-        return best[distances[best] < MAX_VIEW_DISTANCE_M]
+STRETCH = 5  # views
 
 
 class UsualChange(NamedTuple):
     forecast: Array  # of a token from its partner, linearly
     whiten: Array  # what the forecast misses
-
-
-def describe(views: Views, method: KeyframeMethod) -> Side:
-    tokens, points = [], []
-    frames = progress(views.survey.frames(views.numbers.tolist()), "Describing the views", len(views.numbers))
-    for frame, camera, optics in zip(frames, views.cameras, views.optics, strict=True):
-        assert optics
-        tokens.append(method.encoder(frame.image.decode(IMAGE_SIZE)).reshape(ROWS * COLUMNS, -1).astype(np.float16))
-        points.append(np.column_stack([optics.rays(PATCH_CENTRES), method.nearness_at(camera, optics).ravel()]))
-    return Side(views, np.array(tokens), np.array(points))
 
 
 def surprises(side: Side, other: Side) -> Array:
@@ -77,7 +39,7 @@ def surprises(side: Side, other: Side) -> Array:
         if not len(partners := other.partners(camera)):
             return np.full(len(PATCH_CENTRES), np.nan), own[index]
         tokens = theirs[partners].reshape(-1, theirs.shape[-1])
-        costs = np.hstack([_gaps(side.points[index], camera, other, partner) for partner in partners])
+        costs = other.gaps(side.points[index], camera, partners)
         if usual:  # by angle, since by distance any rare thing would surprise, changed or not
             cosines = _unit(own[index, :, :-1] @ usual.whiten) @ _unit(tokens @ usual.forecast @ usual.whiten).T
             costs = np.where(costs <= SLACK, 1 - cosines, np.inf)
@@ -92,7 +54,7 @@ def surprises(side: Side, other: Side) -> Array:
         if np.isfinite(levels[index]):
             tries = np.array([result[index], *(unlike(index, usual, slip)[0] for slip in SLIPS_M)])
             result[index] = tries[_levels(tries).argmin()]
-    return _standardized(result, own)
+    return _standing_out(_standardized(result, own))
 
 
 def _levels(rows: Array) -> Array:
@@ -101,27 +63,14 @@ def _levels(rows: Array) -> Array:
     return np.where(counts > rows.shape[1] / 4, np.nansum(rows, 1) / counts.clip(1), np.inf)
 
 
-def _gaps(points: Array, camera: Array, other: Side, partner: int) -> Array:
-    """How many patches each of the partner's lies from where each point should be."""
-    doubted = np.tile(points, (len(DEPTH_DOUBT), 1, 1))
-    doubted[..., 2] = (doubted[..., 2] + np.array(DEPTH_DOUBT)[:, None]).clip(0)
-    seen = seen_from(other.views.cameras[partner], doubted.reshape(-1, 3), camera)
-    spots = other.optics(partner).spots(seen).reshape(len(doubted), -1, 2).astype(np.float32)
-    across, down = (abs(spots[..., i, None] * GRID[i] - 0.5 - np.arange(GRID[i], dtype=np.float32)) for i in (0, 1))
-    gaps = np.maximum(across[..., None, :], down[..., None]).min(0).reshape(len(points), -1)
-    gaps[(abs(spots - 0.5) > 0.49).any((0, 2)) | (points[:, 1] < WATER)] = np.inf
-    return gaps
-
-
 def _unit(rows: Array) -> Array:
     return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9)
 
 
 def _main_components(side: Side, sample: list[int]) -> Array:
     """Each token's main components, and a 1."""
-    tokens = side.tokens[sample].reshape(-1, side.tokens.shape[-1]).astype(np.float32)
-    mean = tokens.mean(0)
-    axes = np.linalg.eigh((tokens - mean).T @ (tokens - mean))[1][:, -COMPONENTS:]
+    mean, _, axes = side.principal_axes(sample)
+    axes = axes[:, -COMPONENTS:]
     return np.array([np.column_stack([(grid - mean) @ axes, np.ones(len(grid), np.float32)]) for grid in side.tokens])
 
 
@@ -143,3 +92,13 @@ def _standardized(unlike: Array, tokens: Array) -> Array:
     excess: Array = unlike - tokens @ _regression(tokens[known], unlike[known])
     low, middle, high = np.percentile(excess[known], [16, 50, 84])
     return (excess - middle) / max((high - low) / 2, 1e-6)
+
+
+def _standing_out(surprises: Array) -> Array:
+    """Where the boats passed at other distances the whole view surprises, so a change must stand out from it."""
+    if not (judged := np.isfinite(surprises).any(1)).any():
+        return surprises
+    low, middle = uniform_filter1d(np.nanpercentile(surprises[judged], [16, 50], axis=1), STRETCH)[..., None]
+    spread = (middle - low) / max(np.median(middle - low), 1e-6)
+    surprises[judged] = (surprises[judged] - middle) / ((1 + spread) / 2)
+    return surprises
