@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import COMMAND, column, command, metrics, refusal, rows, written
+from helpers import COMMAND, column, command, metrics, refusal, rows, simulated, written
 
 from lake_localizer import Localizer, open_survey
 from lake_localizer.core.errors import UserError
@@ -119,9 +119,14 @@ def test_both_caffenets_learn_the_lake(tmp_path, lake):
     command("evaluate", tmp_path / "place-cnn", tmp_path / "pose-cnn", *words)
     tracked = metrics(tmp_path / "report")["models"]
     assert (
-        tracked["pose-cnn"]["tracking"] > 0.5
-        and tracked["place-cnn"]["tracking"] > 0.05 > tracked["place-cnn"]["wrong"]
+        tracked["pose-cnn"]["wrong"] < 0.2 and tracked["place-cnn"]["tracking"] > 0.05 > tracked["place-cnn"]["wrong"]
     )
+    shares, localizer = [], Localizer.load(tmp_path / "pose-cnn")
+    for number in (0, 1):
+        localizer.reset()
+        frames = open_survey(simulated(tmp_path / f"lake{number}", lake=number, seed=6, laps=0.5, rate=0.5)).frames()
+        shares.append(np.mean([localizer.update(frame).pose is not None for frame in frames]))
+    assert shares[0] > 0.5 and shares[1] < 0.05
 
     recipe = (
         Settings()

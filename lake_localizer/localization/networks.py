@@ -9,6 +9,7 @@ from lake_localizer.core.pose import Array
 from lake_localizer.core.settings import Runtime
 from lake_localizer.localization import network_inputs
 from lake_localizer.localization.belief import Hypotheses, Observation
+from lake_localizer.localization.familiarity import Familiarity
 from lake_localizer.localization.method import Method
 from lake_localizer.localization.model import Model
 from lake_localizer.localization.sessions import Graph
@@ -46,12 +47,17 @@ class NetworkMethod(Method):
 
 
 class RegressionMethod(NetworkMethod):
+    def __init__(self, model: Model, runtime: Runtime) -> None:
+        super().__init__(model, runtime)
+        self._familiarity = Familiarity.of(model)
+
     def observe(self, frame: Frame, prior: Hypotheses | None) -> Observation:
-        poses = poses_of(self.graph(self.prepare(frame)).astype(float))
+        answer, features = self.graph.outputs(self.prepare(frame))
+        poses = poses_of(answer)
         if self.manifest.method == "pose-cnn":
             poses[:, 2] = self._height
-        # A regressor answers whatever it is shown: only answers that agree from frame to frame are evidence.
-        return Observation(poses, self._error[None] / 2, np.array([2.5]), 0.0, self._error)
+        scores = np.array([self._familiarity.score(features[0])])
+        return Observation(poses, self._error[None] / 2, scores, 0.0, self._error)
 
 
 class PlaceMethod(NetworkMethod):

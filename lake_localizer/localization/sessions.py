@@ -15,7 +15,7 @@ CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 
 class Graph:
-    """A graph with one output. CUDA runs `for_gpu`, and the CPU runs `for_cpu`; without `for_gpu` it is the CPU's."""
+    """CUDA runs `for_gpu`, and the CPU runs `for_cpu`; without `for_gpu` it is the CPU's."""
 
     def __init__(self, for_cpu: Path | bytes, runtime: Runtime, for_gpu: Path | None = None) -> None:
         options = onnxruntime.SessionOptions()
@@ -32,8 +32,10 @@ class Graph:
         self.provider: str = self._session.get_providers()[0]
 
     def __call__(self, *inputs: Array) -> Array:
-        output: Array = self._session.run(None, dict(zip(self._inputs, inputs, strict=True)))[0]
-        return output
+        return self.outputs(*inputs)[0]
+
+    def outputs(self, *inputs: Array) -> list[Array]:
+        return list(self._session.run(None, dict(zip(self._inputs, inputs, strict=True))))
 
 
 def _on_cuda(path: Path, options: onnxruntime.SessionOptions) -> onnxruntime.InferenceSession | None:

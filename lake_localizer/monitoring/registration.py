@@ -40,7 +40,7 @@ def _best_shift(votes: Array, scale: float) -> tuple[float, float, Array]:
     shifts = SPOTS - (0.5 + scale * (SPOTS[:, None] - 0.5))
     bins = np.rint((shifts / MAX_SHIFT + 1) / 2 * (BINS - 1)).astype(int)
     inside = ((bins >= 0) & (bins < BINS)).all(-1)
-    index = np.ravel_multi_index(tuple(bins[inside].T), BINS)
+    index = bins[inside] @ (BINS[1], 1)
     sums, counts = (
         gaussian_filter(np.bincount(index, weights, BINS.prod()).reshape(BINS), BLUR_BINS, output=float)
         for weights in (votes[inside], None)

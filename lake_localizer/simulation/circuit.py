@@ -1,7 +1,6 @@
 """The line that the surveys follow round the lake. Points are complex, east + north * 1j, in metres."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from lake_localizer.core.pose import Array
 
@@ -24,12 +23,12 @@ class Circuit:
         points = np.cumsum(legs) * length / abs(legs).sum()
         self._points, self._swerve = points - points.mean(), np.angle(legs * np.exp(-1j * self._turned))
 
-    def heading(self, along: ArrayLike) -> Array:
+    def heading(self, along: Array) -> Array:
         """ENU yaw, which keeps growing from lap to lap."""
-        turned = np.asarray(along) * 2 * np.pi / self.length
+        turned = along * 2 * np.pi / self.length
         return np.asarray(turned + np.interp(along, self._marks, self._swerve, period=self.length))
 
-    def point(self, along: ArrayLike, starboard: ArrayLike = 0.0) -> Array:
+    def point(self, along: Array, starboard: Array | float) -> Array:
         """So many metres along the line, then so many toward the shore."""
         on_line = np.interp(along, self._marks, self._points, period=self.length)
-        return np.asarray(on_line + np.asarray(starboard) * np.exp(1j * (self.heading(along) - np.pi / 2)))
+        return np.asarray(on_line + starboard * np.exp(1j * (self.heading(along) - np.pi / 2)))

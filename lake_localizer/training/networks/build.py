@@ -19,8 +19,10 @@ from lake_localizer.core.pose import Array
 from lake_localizer.core.settings import PoseCnn
 from lake_localizer.evaluation.page import COLOURS, new_figure
 from lake_localizer.localization.belief import PLANAR, difference
+from lake_localizer.localization.familiarity import Familiarity
 from lake_localizer.localization.model import THUMBNAIL_SIZE, Manifest, Model, save_manifest
 from lake_localizer.localization.networks import GRAPH
+from lake_localizer.localization.sessions import Graph
 from lake_localizer.training.cache import Cache, cache_beside, fingerprint
 from lake_localizer.training.export import export
 from lake_localizer.training.labels import Labelled
@@ -28,7 +30,7 @@ from lake_localizer.training.networks import selection
 from lake_localizer.training.networks.forecast import forecast
 from lake_localizer.training.networks.loop import Trainer, batches, start_accelerator
 from lake_localizer.training.networks.samples import Samples, Store
-from lake_localizer.training.networks.tasks import PlaceTask, PoseTask, SurfTask, Task
+from lake_localizer.training.networks.tasks import PlaceTask, PoseTask, Regression, SurfTask, Task
 from lake_localizer.training.views import save_views, thumbnail
 
 MAX_VIEWS = 3000
@@ -122,9 +124,11 @@ def run_job(job: Job, out: Path, cache: Cache, accelerator: Accelerator, overwri
     if accelerator.is_main_process:
         with whole_folder(out, "model", overwrite) as folder:
             examples = [inputs.numpy() for inputs in batches(task, store, held_out.at_most(3), 1)]
-            export(task.exported(trainer.finished_network()), examples, folder / GRAPH)
+            export(task.exported(trainer.finished_network()), examples, folder / GRAPH, task.outputs)
             judged = held_out.at_most(ERROR_FRAMES)
             _save_errors(folder, job, task.poses(trainer.predict(store, judged)), judged)
+            if isinstance(task, Regression):
+                _save_familiarity(folder, job, samples, held_out)
             _save_curves(folder, curves)
             _save_route(folder, job)
             save_manifest(folder, job.manifest)
@@ -150,6 +154,17 @@ def _save_errors(folder: Path, job: Job, poses: Array, held_out: Samples) -> Non
         figures["held_out_within_one_class"] = float(
             np.mean(steps_between(place_of(poses), place_of(held_out.cameras)) <= 1)
         )
+
+
+def _save_familiarity(folder: Path, job: Job, samples: Samples, held_out: Samples) -> None:
+    graph = Graph(folder / GRAPH, job.manifest.settings.runtime)
+
+    def features(part: Samples) -> Array:
+        singles = batches(job.task, job.store, part.at_most(MAX_VIEWS), 1)
+        return np.concatenate([graph.outputs(single.numpy())[1] for single in singles])
+
+    for name, values in vars(Familiarity.fit(features(samples), features(held_out))).items():
+        np.save(folder / f"{name}.npy", values)
 
 
 def _save_curves(folder: Path, curves: Array) -> None:

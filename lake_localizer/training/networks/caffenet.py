@@ -70,10 +70,15 @@ class CaffeNet(nn.Module):
         yield (maps := self.conv5(maps).relu_())
         yield _pool(maps)
 
-    def forward(self, pixels: Tensor) -> Tensor:
+    def features(self, pixels: Tensor) -> Tensor:
         *_, pool5 = self.responses(pixels)
-        hidden = self.dropout(self.fc7(self.dropout(self.fc6(pool5.flatten(1)).relu())).relu())
-        return self.fc8(hidden)
+        return pool5.flatten(1)
+
+    def head(self, features: Tensor) -> Tensor:
+        return self.fc8(self.dropout(self.fc7(self.dropout(self.fc6(features).relu())).relu()))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.head(self.features(pixels))
 
 
 def _pool(maps: Tensor) -> Tensor:

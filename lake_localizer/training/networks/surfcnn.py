@@ -20,7 +20,10 @@ class SurfNet(nn.Module):
             self.layers.extend([convolution, nn.ReLU(), nn.MaxPool1d(2, ceil_mode=True), nn.BatchNorm1d(filters)])
             channels, length = filters, math.ceil(length / 2)
         hidden = nn.Linear(channels * length, recipe.hidden)
-        self.layers.extend([nn.Flatten(), nn.Dropout(recipe.dropout), hidden, nn.ReLU(), nn.Linear(recipe.hidden, 3)])
+        self.head = nn.Sequential(nn.Dropout(recipe.dropout), hidden, nn.ReLU(), nn.Linear(recipe.hidden, 3))
+
+    def features(self, descriptors: Tensor) -> Tensor:
+        return self.layers(descriptors.transpose(1, 2)).flatten(1)
 
     def forward(self, descriptors: Tensor) -> Tensor:
-        return self.layers(descriptors.transpose(1, 2))
+        return self.head(self.features(descriptors))

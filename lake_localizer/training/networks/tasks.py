@@ -21,11 +21,14 @@ from lake_localizer.training.networks.samples import Preparation, Samples
 from lake_localizer.training.networks.selection import class_index, classes_of
 from lake_localizer.training.networks.surfcnn import SurfNet
 
+MAX_FEATURES = 1024
+
 
 class Task(ABC):
     method: str
     recipe: Recipe
     preparation: Preparation
+    outputs: tuple[str, ...] = ("output",)  # of the exported graph
 
     @abstractmethod
     def network(self) -> nn.Module: ...
@@ -109,17 +112,23 @@ class PlaceTask(ImageTask):
 
 
 class Unscaled(nn.Module):
-    def __init__(self, network: nn.Module, centre: Array, scale: float) -> None:
+    """Gives metres, and a sample of the convolutions' features."""
+
+    def __init__(self, network: Any, centre: Array, scale: float) -> None:
         super().__init__()
         self.network, self.centre, self.scale = network, torch.tensor(centre, dtype=torch.float64), scale
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.network.features(inputs)
         # In double precision, for surveys whose x and y are as large as UTM's.
-        return self.network(inputs).double() * self.scale + self.centre
+        metres = self.network.head(features).double() * self.scale + self.centre
+        return metres, features[:, :: int(features.shape[1]) // MAX_FEATURES + 1]
 
 
 class Regression(Task):
     """Labels are centred, and scaled alike on every axis, so that the loss stays a squared distance."""
+
+    outputs = ("output", "features")
 
     def fit_labels(self, samples: Samples) -> None:
         labels = self.labels(samples.cameras)
