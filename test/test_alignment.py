@@ -8,6 +8,7 @@ from lake_localizer import open_survey
 from lake_localizer.core.settings import Settings
 from lake_localizer.localization.model import Model
 from lake_localizer.training import labels
+from lake_localizer.training.keyframes.growing_map import GrowingMap
 from lake_localizer.training.train import train
 
 
@@ -65,3 +66,14 @@ def test_a_place_keeps_only_so_many_looks(tmp_path, monkeypatch, exact):
     model = trained(monkeypatch, exact, tmp_path / "model", lambda cameras: None, keyframes={"looks": 1})
     first, second = np.bincount(model.array("surveys"), minlength=2)
     assert first > 70 and second < first / 2
+
+
+def test_surveys_that_match_nothing_do_not_grow_the_map_without_end():
+    def survey(number):
+        poses = np.column_stack([np.arange(100.0), np.zeros((100, 3))])
+        return GrowingMap(poses, *[np.zeros(100)] * 4, np.full(100, number), *[np.zeros(100)] * 3)
+
+    keyframes = survey(0)
+    for number in range(1, 12):
+        keyframes = keyframes.joined(survey(number)).thinned(looks=3, spacing=1.0)
+    assert 200 < len(keyframes.poses) < 330 and (keyframes.surveys == 11).sum() > 90

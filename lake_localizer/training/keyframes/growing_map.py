@@ -36,9 +36,9 @@ class GrowingMap(KeyframeMap):
     def thinned(self, looks: int, spacing: float) -> "GrowingMap":
         """At most `looks` passes' worth of keyframes at each place, without those that are most like earlier ones."""
         keep, radius = np.ones(len(self.poses), bool), 3 * spacing
-        for index in np.argsort(-self.likeness):
+        for index in np.argsort(-self.likeness, kind="stable"):  # of those that matched nothing, the oldest first
             crowd = keep[self.around(self.poses[index], radius, 0.4)].sum()
-            keep[index] = self.likeness[index] <= 0 or crowd <= looks * 2 * radius / spacing
+            keep[index] = crowd <= looks * 2 * radius / spacing
         return self.take(keep)
 
     def save(self, folder: Path) -> None:
