@@ -1,36 +1,34 @@
 """The speed table of docs/figures.md: python benchmarks/speed.py WORK [PART...]
 
-Run it on an idle machine. The first run simulates its inputs, which takes about half an hour and 5 GB.
+Run it on an idle machine. The first run simulates its inputs, which takes about 40 minutes and 6 GB.
 """
 
 import argparse
 import os
 import shutil
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from common import SEEN_SEASONS, Inputs, heading, row, run, simulated, trained
+from rosbags.highlevel import AnyReader
 
 from lake_localizer import Localizer, open_survey
 
 
-def frame_times(model: Path, survey: Path, lost: bool = False) -> np.ndarray:
-    """Milliseconds from JPEG to estimate: while tracking or, with `lost`, searching anew for every frame."""
-    localizer, times = Localizer.load(model), []
-    for frame in open_survey(survey).frames(range(40) if lost else None):
-        if lost:
-            localizer.reset()
-        if (estimate := localizer.update(frame)).pose or lost:
-            times.append(1000 * estimate.seconds)
-    return np.array(times)
+def frame_times(model: Path, survey: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Each frame's milliseconds from JPEG to estimate, and whether it was tracking."""
+    localizer = Localizer.load(model)
+    estimates = [localizer.update(frame) for frame in open_survey(survey).frames()]
+    return np.array([1000 * each.seconds for each in estimates]), np.array([bool(each.pose) for each in estimates])
 
 
 def frame(inputs: Inputs) -> None:
     from peer import peer_ms
 
-    times = {length: frame_times(inputs.model(length), inputs.short(length)) for length in (300, 1000)}
+    times = {length: frame_times(inputs.model(length), inputs.short(length))[0] for length in (300, 1000)}
     in_torch, in_int8 = peer_ms(inputs.folder)
     row("The peer", f"{in_torch:.0f} ms in torch, {in_int8:.0f} ms under ONNX Runtime with int8")
     for length, each in times.items():
@@ -45,23 +43,23 @@ def frame(inputs: Inputs) -> None:
 def scale(inputs: Inputs) -> None:
     far = simulated(inputs.folder / "10000/summer", length=10_000, rate=0.34)
     again = [
-        simulated(
-            inputs.folder / f"1000/again{n}", season=SEEN_SEASONS[n % 3], seed=n, length=1000, laps=0.1, rate=0.34
-        )
+        simulated(inputs.folder / f"1000/again{n}", season=SEEN_SEASONS[n % 3], seed=n, length=1000, rate=0.34)
         for n in range(1, 28)
     ]
+    unmapped = simulated(inputs.folder / "unmapped", lake=1, season="winter", laps=0.1)
     if not (crowded := inputs.folder / "1000/crowded").exists():
         run("train", *again, "--add", "--out", shutil.copytree(inputs.model(), crowded))
     for title, model, survey in (
         ("1 km, 3 surveys", inputs.model(), inputs.short()),
-        ("1 km, 30 surveys of the stretch that is timed", crowded, inputs.short()),
+        ("1 km, 30 surveys", crowded, inputs.short()),
         ("10 km, 1 survey", trained(inputs.folder / "10000/model", far), inputs.short(10_000)),
     ):
-        tracking, lost = (np.median(frame_times(model, survey, lost)) for lost in (False, True))
+        times, tracked = frame_times(model, survey)
+        tracking, lost = np.median(times[tracked]), np.median(frame_times(model, unmapped)[0])
         size = sum(path.stat().st_size for path in model.iterdir()) / 1e6
         row(
             title,
-            f"{tracking:.1f} ms tracking, {lost:.0f} ms lost; "
+            f"{tracking:.1f} ms tracking, {lost:.0f} ms on a shore that is not in the map; "
             f"{len(np.load(model / 'poses.npy')):,} keyframes, {size:.0f} MB",
         )
 
@@ -93,15 +91,34 @@ def train(inputs: Inputs) -> None:
         row(title, "{:.0f} s; {:.0f} MB".format(*run("train", *words, "--out", inputs.folder / "timed")))
 
 
+def from_disk(bag: Path, read: Callable[[], object]) -> float:
+    """Seconds, with the file out of the page cache."""
+    with bag.open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    started = time.perf_counter()
+    read()
+    return time.perf_counter() - started
+
+
 def start(inputs: Inputs) -> None:
-    for survey in (inputs.short(), inputs.long()):
-        bag, started = survey / "survey.mcap", time.perf_counter()
+    def read_bytes() -> None:
         with bag.open("rb") as file:
             while file.read(2**20):
                 pass
-        reading, seconds = time.perf_counter() - started, run("inspect", survey)[0]
+
+    def read_messages() -> None:
+        with AnyReader([survey]) as reader:
+            for connection, _, data in reader.messages():
+                reader.deserialize(data, connection.msgtype)
+
+    for survey in (inputs.short(), inputs.long()):
+        bag = survey / "survey.mcap"
+        ours, bare, peer = (
+            from_disk(bag, read) for read in (partial(run, "inspect", survey), read_bytes, read_messages)
+        )
         row(
-            f"`inspect`, {bag.stat().st_size / 1e9:.2f} GB", f"{seconds:.1f} s; reading its bytes takes {reading:.1f} s"
+            f"`inspect`, {bag.stat().st_size / 1e9:.2f} GB from disk",
+            f"{ours:.1f} s; its bytes alone take {bare:.1f} s, and its messages through rosbags {peer:.1f} s",
         )
     helping, erring = (
         min(run(*words, succeeds=len(words) == 1)[0] for _ in range(5))
