@@ -15,6 +15,7 @@ from lake_localizer.monitoring.surprise import surprises
 from lake_localizer.monitoring.views import view_distances
 
 DEPTHS_M = np.array([5, 6.5, 8, 10, 12.5, 16, 21, 30])
+NEAR_M = 16.0  # what is further off counts for less: it is often only seen through trees that have lost their leaves
 VIEWPOINTS, MIN_VIEWPOINTS = 7, 3
 MIN_SCORE = 1.2
 ONE_THING_M = 7.0
@@ -63,6 +64,7 @@ def _candidates(side: Side, maps: Array, other: Side, other_maps: Array) -> tupl
         points = np.column_stack([rays, np.repeat(1 / DEPTHS_M, len(patches))])
         # A change surprises both ways: the new thing in one survey, and what it hides in the other.
         scores = OWN * _agreed(points, camera, side, maps) + (1 - OWN) * _agreed(points, camera, other, other_maps)
+        scores *= np.minimum(1, NEAR_M * points[:, 2])
         if np.isfinite(scores.max()) and len(partners := other.partners(camera)):
             judged.append(view)
             if scores.max() > MIN_SCORE:
