@@ -37,6 +37,14 @@ class Motion:
     look: bool = True  # False if the step is so small and sure that an observation would add nothing
 
 
+class Refinement(NamedTuple):
+    """A finer measurement of the likeliest pose."""
+
+    gaussian: Gaussian
+    worth: float  # what it adds to that pose's log-likelihood
+    refutes: bool  # whether it started elsewhere, and explains the image better from there
+
+
 @dataclass(frozen=True)
 class Observation:
     poses: Array
@@ -44,8 +52,8 @@ class Observation:
     scores: Array  # the log-likelihood of the image at each pose
     none: float  # and at none of them
     map_covariance: Array  # the error that every look at this part of the map shares, so that none averages it out
-    fit: Gaussian | None = None  # a finer measurement of the likeliest pose
-    refutes: bool = False  # whether the fit came from elsewhere than that pose, and explains the image better
+    refinement: Refinement | None = None
+    worth: Array | None = None  # each pose's log-likelihood ratio for a tracker, if less than the scores say
     places: Array | None = None  # the place of each pose, if the method classifies
 
 

@@ -123,8 +123,8 @@ class Localizer:
         weights = np.exp(seen.scores - seen.scores.max()) * self._opinion(frame, seen.poses, seen.covariances)
         near = np.linalg.norm(difference(seen.poses, seen.poses[weights.argmax()])[:, :3], axis=1) < self.method.reach
         best = blend(seen.poses[near], seen.covariances[near], weights[near])
-        if seen.fit and np.linalg.norm(seen.fit.pose[:2] - best.pose[:2]) < self.method.reach:
-            best = seen.fit
+        if seen.refinement and np.linalg.norm(seen.refinement.gaussian.pose[:2] - best.pose[:2]) < self.method.reach:
+            best = seen.refinement.gaussian
         poses = np.vstack([best.pose, seen.poses[~near]])
         covariances = np.vstack([best.covariance[None], seen.covariances[~near]])
         return Gaussian(best.pose, blend(poses, covariances, np.append(weights[near].sum(), weights[~near])).covariance)

@@ -13,6 +13,7 @@ from lake_localizer.localization.belief import (
     Hypotheses,
     Motion,
     Observation,
+    Refinement,
     blend,
     difference,
     fuse,
@@ -29,10 +30,7 @@ ON_THE_MAP = 0.5  # the chance that a camera that is "somewhere else" is at a ma
 OFF_THE_MAP = -1.5  # the log-likelihood ratio of a hypothesis that no observed pose is near
 GATE = 16.0  # squared standard deviations
 SAME = 6.0
-# From a log-likelihood ratio to what it is worth. Shores resemble each other, so a good match says little more than
-# a fair one; only one far beyond any resemblance does.
-FAIR = 1.4
-CREDENCE = (-50, FAIR, FAIR + 8, 50), (-50, FAIR, FAIR + 1, 46)
+FAIR = 1.4  # a match with a lower log-likelihood ratio hardly moves a hypothesis, or sharpens it
 
 
 class Tracker:
@@ -60,7 +58,8 @@ class Tracker:
 
     def correct(self, observation: Observation, novelty: float = 1.0) -> None:
         """`novelty` tempers the evidence of a view that has been seen before."""
-        ratios = np.exp(np.interp(observation.scores - observation.none, *CREDENCE))
+        worth = observation.scores - observation.none if observation.worth is None else observation.worth
+        ratios = np.exp(np.clip(worth, -50, 50))
         kept = self._followed(observation, ratios, novelty)
         found = np.argsort(-ratios)[:NEW_HYPOTHESES]
         born = self._elsewhere * ON_THE_MAP * novelty * ratios[found] ** novelty / len(ratios)
@@ -104,7 +103,6 @@ class Tracker:
 
         noise = observation.covariances[theirs] / max(novelty, 1e-3)
         drawn = fuse(old.poses[mine], old.covariances[mine], offsets, noise)
-        # Matches that are less than fair hardly move a hypothesis, or sharpen it.
         support = nearness * np.exp(np.minimum(observation.scores[theirs] - observation.none, 50))
         shares = support / (np.bincount(mine, support, count) + np.exp(FAIR) * neighbours)[mine]
         steps, shift = difference(drawn.pose, old.poses[mine]), np.zeros((count, 4))
@@ -113,15 +111,17 @@ class Tracker:
         covariances = old.covariances - _outer(shift)
         np.add.at(covariances, mine, shares[:, None, None] * changes)
         poses = old.poses + shift
-        if observation.fit:
-            if observation.refutes:
-                covariances[0] += _outer(difference(observation.fit.pose, poses[:1]))[0]
-            poses[0], covariances[0] = _refined(poses[0], covariances[0], observation.fit, novelty)
+        if observation.refinement:
+            poses[0], covariances[0] = _refined(poses[0], covariances[0], observation.refinement, novelty)
+            likelihoods[0] *= np.exp(observation.refinement.worth)
         return Hypotheses(poses, covariances, old.weights * likelihoods**novelty)
 
 
-def _refined(pose: Array, covariance: Array, fit: Gaussian, novelty: float) -> Gaussian:
+def _refined(pose: Array, covariance: Array, refinement: Refinement, novelty: float) -> Gaussian:
+    fit = refinement.gaussian
     offset = difference(fit.pose, pose)
+    if refinement.refutes:
+        covariance = covariance + _outer(offset[None])[0]
     surprise = max(1.0, float(mahalanobis(offset, covariance + fit.covariance)) / 3)
     # Either may be at fault. If it goes on, it is the hypothesis, which must then be able to move.
     return fuse(

@@ -9,21 +9,20 @@ from lake_localizer.core.frame import Frame
 from lake_localizer.core.images import grey
 from lake_localizer.core.pose import Array
 from lake_localizer.core.settings import Runtime
-from lake_localizer.localization.belief import Gaussian, Hypotheses, Motion, Observation
+from lake_localizer.localization.belief import Gaussian, Hypotheses, Motion, Observation, Refinement
+from lake_localizer.localization.keyframes import evidence
 from lake_localizer.localization.keyframes.encoder import COLUMNS, IMAGE_SIZE, ROWS, Projection, open_encoder
 from lake_localizer.localization.keyframes.geometry import Optics
 from lake_localizer.localization.keyframes.keyframe_map import KeyframeMap
 from lake_localizer.localization.keyframes.matcher import Matcher
 from lake_localizer.localization.keyframes.odometry import Odometry
-from lake_localizer.localization.keyframes.pose_fit import Fit, fit_pose, nearest_views, nearness_in_view
+from lake_localizer.localization.keyframes.pose_fit import Fit, fit_from, fit_pose, nearest_views, nearness_in_view
 from lake_localizer.localization.keyframes.search import Candidates, search, spread_over
 from lake_localizer.localization.method import Method
 from lake_localizer.localization.model import Model
 
 SAMPLE_WHILE_SURE, SAMPLE_WHILE_LOST = 64, 1600
-# A z-score is the log-likelihood. The more keyframes there are, the higher it must be to speak for a place.
-NEUTRAL_Z_BY_KEYFRAMES = {100: 2.0, 2000: 2.6}
-PLAIN_Z, POOR_FIT, FAIR_FIT = 12.0, 0.4, 0.7
+POOR_FIT, FAIR_FIT = 0.4, 0.7
 BREAK_DOUBT = 0.9  # that the camera is elsewhere, if an image does not follow on from the last
 MAP_DEPTH_ERROR, USUAL_DEPTH_ERROR = 0.1, 0.3
 SHARED_ANGLE, CHANGED_ANGLE = 0.003, 0.05  # radians that a fit is off for a whole view: always, and if nothing matches
@@ -39,10 +38,7 @@ class KeyframeMethod(Method):
         self.provider = self.encoder.provider
         depths = self.keyframes.nearness[np.isfinite(self.keyframes.nearness)]
         self._usual_nearness = np.full((ROWS, COLUMNS), np.median(depths)) if len(depths) else None
-        sizes, levels = zip(*NEUTRAL_Z_BY_KEYFRAMES.items(), strict=True)
-        self._none = float(np.interp(np.log(len(model.poses)), np.log(sizes), levels))
-        if len(depths):  # odometry can follow a chance resemblance for many frames, however small the map
-            self._none = levels[-1]
+        self._none = evidence.neutral_z(len(model.poses), odometry=len(depths) > 0)
         # Training saw how far fits to surveys that were not yet in the map scatter, next to their covariance.
         self._widening = max(1.0, self.manifest.figures.get("fit_variance_ratio", 1.0))
         self._blur = self.manifest.figures["view_blur_m"]
@@ -95,18 +91,22 @@ class KeyframeMethod(Method):
                 nearness, error = nearness_in_view(self.keyframes, views, likeliest, optics, nearness), MAP_DEPTH_ERROR
             if prior:
                 self._odometry.anchor(grey(self._pixels(frame)), optics, nearness, error)
-        measured = Gaussian(fit.gaussian.pose, fit.gaussian.covariance * self._widening) if fit else None
+        refinement, worth = None, None
+        if fit:
+            widened = Gaussian(fit.gaussian.pose, fit.gaussian.covariance * self._widening)
+            refinement = Refinement(widened, evidence.worth_of_fit(fit.quality), refutes=rival is not None)
+        if self._usual_nearness is not None:
+            worth = evidence.worth_of_matches(found.z_scores)
         shared = self._shared_error(likeliest, found, fit)
-        return Observation(found.poses, found.covariances, found.z_scores, self._none, shared, measured, bool(rival))
+        return Observation(found.poses, found.covariances, found.z_scores, self._none, shared, refinement, worth)
 
     def _rival_fit(self, query: Array, optics: Optics, found: Candidates, prior: Array, fit: Fit | None) -> Fit | None:
         """A clearly better fit from the best match. Patches are sought where a prior expects them, however wrong."""
         apart, quality = np.hypot(*(found.best - prior)[:2]), fit.quality if fit else 0.0
         suspect = quality < (FAIR_FIT if apart > self.reach / 4 else POOR_FIT)
-        if not suspect or found.z_scores.max() < PLAIN_Z or apart > 2 * self.reach:
+        if not suspect or found.z_scores.max() < evidence.PLAIN_Z or apart > 2 * self.reach:
             return None
-        views = nearest_views(self.keyframes, found.best, found.keyframes, found.cosines)
-        rival = fit_pose(query, optics, found.best, self.keyframes, views, self.matcher, 2)
+        rival = fit_from(query, optics, found.best, self.keyframes, found, self.matcher)
         return rival if rival and rival.quality > max(POOR_FIT, quality + 0.1) else None
 
     def _pixels(self, frame: Frame) -> Array:

@@ -10,6 +10,7 @@ from lake_localizer.localization.keyframes.encoder import COLUMNS, DIMENSIONS, R
 from lake_localizer.localization.keyframes.geometry import GRID, Optics, seen_from, solve_pose
 from lake_localizer.localization.keyframes.keyframe_map import KeyframeMap
 from lake_localizer.localization.keyframes.matcher import Matcher, summit
+from lake_localizer.localization.keyframes.search import Candidates
 
 KEYFRAMES = 8
 MIN_COSINE = 0.15
@@ -64,6 +65,14 @@ def fit_pose(
         pose = start + difference(solved.pose, start) / max(real, MIN_GAIN)
         fit, start = Fit(Gaussian(pose, solved.covariance * INFLATION / real**2), real, views), solved.pose
     return fit
+
+
+def fit_from(
+    query: Array, optics: Optics, start: Array, keyframes: KeyframeMap, found: Candidates, matcher: Matcher
+) -> Fit | None:
+    """From a match's own pose, which is rougher than a tracked one."""
+    views = nearest_views(keyframes, start, found.keyframes, found.cosines)
+    return fit_pose(query, optics, start, keyframes, views, matcher, rounds=2)
 
 
 def _peaks(cosines: Array, visible: Array, cells: Array) -> tuple[Array, Array]:

@@ -13,14 +13,15 @@ from scipy.spatial.distance import pdist
 
 from lake_localizer.core.pose import Array, view_keys, wrap
 from lake_localizer.localization.belief import PLANAR, difference, mahalanobis
+from lake_localizer.localization.keyframes.evidence import PLAIN_Z
 from lake_localizer.localization.keyframes.geometry import Optics
 from lake_localizer.localization.keyframes.matcher import Matcher
-from lake_localizer.localization.keyframes.pose_fit import fit_pose, nearest_views
+from lake_localizer.localization.keyframes.pose_fit import fit_from
 from lake_localizer.localization.keyframes.search import search, spread_over
 from lake_localizer.training.keyframes.growing_map import GrowingMap
 
 MAX_LABEL_ERROR_M = 10.0
-MATCHED_Z, CERTAIN_Z = 4.0, 12.0
+MATCHED_Z, CERTAIN_FIT = 4.0, 0.45
 DRIFT_SPAN = 5.0  # keyframes over which a sensor's error stays about the same
 STRIDE = 2
 VIEW_DEPTH_M = 8.0
@@ -86,17 +87,15 @@ def _sight(
         close = np.where(np.isin(found.keyframes, near), found.z_scores, -np.inf)
         if close.max() > MATCHED_Z:
             seen.likeness[index : index + STRIDE] = found.cosines[close.argmax()]
-            start = found.poses[close.argmax()]
-            views = nearest_views(old, start, found.keyframes, found.cosines)
-            if lens and (fit := fit_pose(query, lens, start, old, views, matcher, 2)):
-                seen.offsets[index], seen.covariances[index] = (
-                    difference(fit.gaussian.pose, label),
-                    fit.gaussian.covariance,
-                )
-        if lens and close.max() < CERTAIN_Z and index % (2 * STRIDE) == 0:
+            if lens and (fit := fit_from(query, lens, found.poses[close.argmax()], old, found, matcher)):
+                seen.offsets[index] = difference(fit.gaussian.pose, label)
+                seen.covariances[index] = fit.gaussian.covariance
+        if lens and close.max() < PLAIN_Z and index % (2 * STRIDE) == 0:
             found = search(query, lens, old, near, spread_over(len(old.poses), 1500, index), matcher, spacing)
-            if found.z_scores.max() > max(CERTAIN_Z, 2 * close.max()):
-                seen.elsewhere[index] = (found.poses[found.z_scores.argmax()] - label)[:2]
+            if found.z_scores.max() > 2 * max(MATCHED_Z, close.max()):
+                fit = fit_from(query, lens, found.best, old, found, matcher)
+                if fit and fit.quality > CERTAIN_FIT:
+                    seen.elsewhere[index] = (fit.gaussian.pose - label)[:2]
     return seen
 
 
