@@ -84,15 +84,14 @@ def test_going_backward_stopping_and_being_carried_off(model, spring):
 def test_a_blind_camera_is_lost_within_five_seconds(lake, model, view):
     localizer, rng = Localizer.load(model), np.random.default_rng(0)
     frames = list(open_survey(lake / "fast").frames())
-    assert [localizer.update(frame) for frame in frames[:120]][-1].pose
+    assert [localizer.update(frame) for frame in frames[:160]][-1].pose
     clouds = cv2.resize(rng.normal(0, 25, (6, 8)), (704, 480), interpolation=cv2.INTER_CUBIC)[..., None]
     picture = {"covered": 6 + 0 * clouds, "glare": 252 + clouds / 3, "sky": np.array([220, 190, 160]) + clouds}[view]
     blind = (
         EncodedImage(to_jpeg((picture + rng.normal(0, 2, (480, 704, 3))).clip(0, 255).astype(np.uint8))) for _ in frames
     )
     states = [
-        localizer.update(replace(frame, image=image)).state
-        for frame, image in zip(frames[120:200], blind, strict=False)
+        localizer.update(replace(frame, image=image)).state for frame, image in zip(frames[160:], blind, strict=False)
     ]
     assert set(states[50:]) == {"lost"}
 

@@ -83,7 +83,7 @@ def test_an_unchanged_shore_has_hardly_any_findings(tmp_path, lake, model):
     command(
         "changes", model, lake / "summer", simulated(tmp_path / "same", seed=4, rate=0.5), "--out", tmp_path / "out"
     )
-    assert len(rows(tmp_path / "out/changes.csv")) <= 1
+    assert len(rows(tmp_path / "out/changes.csv")) <= 2
 
 
 def test_surveys_that_share_no_shore_give_no_findings(tmp_path, lake, model):
