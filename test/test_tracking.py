@@ -33,6 +33,15 @@ def test_a_short_resemblance_is_not_believed_but_a_lasting_or_a_plain_one_is(z, 
     assert any(states) == states[-1] == tracked
 
 
+def test_a_long_run_of_good_matches_does_not_excuse_many_metres_without_any():
+    tracker, states = Tracker(), []
+    for x in range(100, 300):
+        tracker.predict(Motion(np.array([1.0, 0, 0]), np.diag([0.01, 0.01, 1e-4]), 0.5))
+        tracker.correct(seen(np.where(abs(np.arange(KEYFRAMES) - x) <= 2, 25.0 * (x < 280), 0.0)), 0.5)
+        states.append(tracker.estimate(reach=6) is not None)
+    assert all(states[5:185]) and not states[-1]
+
+
 @pytest.mark.parametrize(("refutes", "moves_to"), [(True, 112), (False, 100)])
 def test_only_a_fit_that_refutes_the_prior_pulls_it_far(refutes, moves_to):
     tracker, tight = Tracker(), np.diag([0.1, 0.1, 1e-4])

@@ -25,7 +25,7 @@ from lake_localizer.localization.belief import (
 MAX_HYPOTHESES = 40
 NEW_HYPOTHESES = 12
 SURE = 0.95
-MIN_DOUBT = 1e-25  # however long all has gone well, this much contrary evidence ends it
+MIN_DOUBT = 1e-9  # however long all has gone well, some metres of contrary evidence end it
 ON_THE_MAP = 0.5  # the chance that a camera that is "somewhere else" is at a mapped place
 OFF_THE_MAP = -1.5  # the log-likelihood ratio of a hypothesis that no observed pose is near
 GATE = 16.0  # squared standard deviations
