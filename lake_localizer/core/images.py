@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from functools import cached_property
 from io import BytesIO
-from typing import Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import cv2
 import numpy as np
@@ -53,8 +53,30 @@ def to_jpeg(pixels: Array, quality: int = 80) -> bytes:
     return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 
+class _Header(NamedTuple):
+    data: bytes
+    format: str
+    size: tuple[int, int]
+
+
+def _read_header(data: bytes) -> _Header:
+    stream = BytesIO(data)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            image = PIL.Image.open(stream, formats=["JPEG", "PNG", "BMP", "TIFF", "PPM", "WEBP"])
+    except PIL.Image.DecompressionBombError as error:
+        raise Unusable(TOO_LARGE) from error
+    except (OSError, ValueError) as error:
+        raise Unusable(BROKEN) from error
+    if image.width * image.height > MAX_PIXELS:
+        raise Unusable(TOO_LARGE)
+    return _Header(data[: stream.tell()], image.format or "", image.size)
+
+
 class EncodedImage:
     """A JPEG, a PNG or the like, as bytes or as a function that reads them."""
+
+    _last_jpeg: ClassVar[_Header | None] = None
 
     def __init__(self, source: bytes | Callable[[], bytes]) -> None:
         self._source = source
@@ -67,20 +89,15 @@ class EncodedImage:
     @cached_property
     def _header(self) -> tuple[str, int, int]:
         data = self.compressed()
-        stream = BytesIO(data)
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                image = PIL.Image.open(stream, formats=["JPEG", "PNG", "BMP", "TIFF", "PPM", "WEBP"])
-        except PIL.Image.DecompressionBombError as error:
-            raise Unusable(TOO_LARGE) from error
-        except (OSError, ValueError) as error:
-            raise Unusable(BROKEN) from error
-        if image.width * image.height > MAX_PIXELS:
-            raise Unusable(TOO_LARGE)
+        # A camera gives every JPEG the same header, and parsing it takes longer than reading the file.
+        header = EncodedImage._last_jpeg
+        if not header or not data.startswith(header.data):
+            header = _read_header(data)
+            EncodedImage._last_jpeg = header if header.format == "JPEG" else None
         # A decoder would fill the rest of a cut file with grey.
-        if data.rfind(_END_MARKS.get(image.format or "", b""), stream.tell()) < 0:
+        if data.rfind(_END_MARKS.get(header.format, b""), len(header.data)) < 0:
             raise Unusable(BROKEN)
-        return image.format or "", image.width, image.height
+        return header.format, *header.size
 
     def size(self) -> tuple[int, int]:
         return self._header[1:]

@@ -15,7 +15,7 @@ MAX_DOWN, MAX_RIGHT = 1, 5
 SHIFTS = np.array(list(product(range(-MAX_DOWN, MAX_DOWN + 1), range(-MAX_RIGHT, MAX_RIGHT + 1))))
 _OVERLAPS = ((ROWS - abs(SHIFTS[:, 0])) * (COLUMNS - abs(SHIFTS[:, 1]))).astype(np.float32)
 _DIVISORS = _OVERLAPS * SCALE**2
-BATCH = 512
+BATCH = 128
 
 
 class Matcher:
