@@ -8,7 +8,9 @@ import os
 import shutil
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -26,9 +28,9 @@ def frame_times(model: Path, survey: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def frame(inputs: Inputs) -> None:
-    from peer import peer_ms
-
     times = {length: frame_times(inputs.model(length), inputs.short(length))[0] for length in (300, 1000)}
+    from peer import peer_ms  # only now, since a boat's process holds no torch
+
     in_torch, in_int8 = peer_ms(inputs.folder)
     row("The peer", f"{in_torch:.0f} ms in torch, {in_int8:.0f} ms under ONNX Runtime with int8")
     for length, each in times.items():
@@ -199,4 +201,6 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     heading("What", "Measured")
     for name in arguments.parts or PARTS:
-        PARTS[name](Inputs(arguments.work))
+        # A process each: a command's peak memory would count that of a parent that had loaded torch.
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            process.submit(PARTS[name], Inputs(arguments.work)).result()
