@@ -25,7 +25,8 @@ from lake_localizer.localization.belief import (
 MAX_HYPOTHESES = 40
 NEW_HYPOTHESES = 12
 SURE = 0.95
-MIN_DOUBT = 1e-9  # however long all has gone well, some metres of contrary evidence end it
+MIN_DOUBT = 1e-25  # however long all has gone well, this much contrary evidence lets a rival win
+MAX_SETBACK = 18.0  # and this much, as a log-likelihood ratio, withholds the pose, which by then may have drifted
 ON_THE_MAP = 0.5  # the chance that a camera that is "somewhere else" is at a mapped place
 OFF_THE_MAP = -1.5  # the log-likelihood ratio of a hypothesis that no observed pose is near
 GATE = 16.0  # squared standard deviations
@@ -39,6 +40,7 @@ class Tracker:
 
     def reset(self, seed: Gaussian | None = None) -> None:
         self.hypotheses, self._elsewhere = Hypotheses(), 1.0
+        self._setback = 0.0
         if seed:
             self.hypotheses = Hypotheses(seed.pose[None], seed.covariance[None], np.array([SURE]))
             self._elsewhere = 1 - SURE
@@ -65,6 +67,9 @@ class Tracker:
         born = self._elsewhere * ON_THE_MAP * novelty * ratios[found] ** novelty / len(ratios)
         weights = np.concatenate([kept.weights, born])
         total = weights.sum() + self._elsewhere
+        if len(kept.weights):
+            lost_ground = np.log((self.hypotheses.weights.sum() + 1e-300) / (kept.weights.sum() + 1e-300))
+            self._setback = float(np.clip(self._setback + lost_ground, 0, MAX_SETBACK + 3))
         poses = np.concatenate([kept.poses, observation.poses[found]])
         covariances = np.concatenate([kept.covariances, observation.covariances[found]])
         self.hypotheses = _distinct(Hypotheses(poses, covariances, weights / total))
@@ -80,7 +85,7 @@ class Tracker:
 
     def estimate(self, reach: float) -> Gaussian | None:
         """The pose, if nearly all the weight lies within `reach` of the likeliest hypothesis."""
-        if not len(self.hypotheses.weights):
+        if not len(self.hypotheses.weights) or self._setback > MAX_SETBACK:
             return None
         apart = np.linalg.norm(self.hypotheses.poses[:, :2] - self.hypotheses.poses[0, :2], axis=1)
         near = self.hypotheses.take(apart <= reach)
