@@ -85,17 +85,18 @@ def test_raw_padded_images_at_another_size_from_an_uncalibrated_camera(ros, mode
             message.k = np.zeros(9)
         if role != "image":
             return message
-        bgr = EncodedImage(message.data.tobytes()).decode((480, 360))
+        # Small: images of half a megabyte, sent at fifty times real time, can hold up the pan for seconds.
+        bgr = EncodedImage(message.data.tobytes()).decode((256, 192))
         mosaic = bgr[..., 1].copy()
         mosaic[::2, ::2], mosaic[1::2, 1::2] = bgr[::2, ::2, 0], bgr[1::2, 1::2, 2]
         pixels = {"rgb8": bgr[..., ::-1], "mono8": cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY), "bayer_bggr8": mosaic}[
             encoding
         ]
-        rows = np.pad(pixels.reshape(360, -1), ((0, 0), (0, 12)))
+        rows = np.pad(pixels.reshape(192, -1), ((0, 0), (0, 12)))
         return Image(
             header=message.header,
-            height=360,
-            width=480,
+            height=192,
+            width=256,
             encoding=encoding,
             step=rows.shape[1],
             data=array("B", rows.tobytes()),
@@ -105,7 +106,8 @@ def test_raw_padded_images_at_another_size_from_an_uncalibrated_camera(ros, mode
     boat = Boat(ros, image=(Image, "eye/image")).ready()
     status, localizer = boat.show(frames[:50], change=as_raw), Localizer.load(model)
     expected = [localizer.update(frame) for frame in frames[:50]][-1]
-    assert status["state"] == "tracking" and math.dist((float(status["x"]), float(status["y"])), expected.pose[:2]) < 3
+    assert status["state"] == "tracking", status["reason"]
+    assert math.dist((float(status["x"]), float(status["y"])), expected.pose[:2]) < 3
 
 
 def test_no_pan_no_pose_and_bad_messages_are_counted(ros, model, frames):
