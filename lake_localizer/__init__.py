@@ -1,11 +1,15 @@
 """Tell where a survey boat is on a lake from its camera alone."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lake_localizer.localization.localizer import Localizer
     from lake_localizer.surveys.formats import open_survey
+
+# Each library reads its variable when it is first imported, and every way into this package passes here.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 __all__ = ["Localizer", "open_survey"]
 _HOMES = {"Localizer": "localization.localizer", "open_survey": "surveys.formats"}

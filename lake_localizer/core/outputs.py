@@ -1,13 +1,13 @@
-"""Outputs that appear whole or not at all, and replace only their own kind."""
+"""Outputs that appear whole or not at all, have one writer at a time, and replace only their own kind."""
 
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from glob import escape
 from pathlib import Path
 
 from lake_localizer.core.errors import UserError
+from lake_localizer.core.locks import sole_writer
 
 MARKER = ".lake_localizer"  # the folder's kind, then the files that were written, a line each
 
@@ -45,8 +45,8 @@ def check_folder(out: Path, kind: str, replace: bool = True) -> None:
 @contextmanager
 def whole_folder(out: Path, kind: str, replace: bool = True) -> Iterator[Path]:
     """Yield an empty folder to fill, which becomes `out` if the block succeeds."""
-    check_folder(out, kind, replace)
     with _replacement(out, kind) as draft:
+        check_folder(out, kind, replace)
         yield draft
         check_folder(out, kind, replace)  # the work may have taken hours
 
@@ -88,11 +88,11 @@ def whole_file(out: Path, header: str) -> Iterator[Path]:
     """Yield a file to write, which becomes `out`. Only a file that starts with `header` is replaced."""
     if out.exists() and not out.is_file():
         raise UserError(f"{out} is not a plain file: name a file to write")
-    if out.exists():
-        with out.open("rb") as file:
-            if file.read(len(header)) not in (b"", header.encode()):
-                raise UserError(f"{out} exists and is not an earlier output of this kind: name another file")
     with _draft(out.resolve()) as draft:
+        if out.exists():
+            with out.open("rb") as file:
+                if file.read(len(header)) not in (b"", header.encode()):
+                    raise UserError(f"{out} exists and is not an earlier output of this kind: name another file")
         yield draft
         _flush(draft)
         draft.replace(out.resolve())
@@ -100,23 +100,13 @@ def whole_file(out: Path, header: str) -> Iterator[Path]:
 
 @contextmanager
 def _draft(out: Path) -> Iterator[Path]:
-    out.parent.mkdir(parents=True, exist_ok=True)
-    for left in out.parent.glob(f".{escape(out.name)}.draft-*"):
-        if not _is_running(left.name.rpartition("-")[2]):
-            _remove(left)
-    draft = out.with_name(f".{out.name}.draft-{os.getpid()}")
-    try:
-        yield draft
-    finally:
-        _remove(draft)
-
-
-def _is_running(process: str) -> bool:
-    try:
-        os.getpgid(int(process))
-    except (ProcessLookupError, ValueError):
-        return False
-    return True
+    draft = out.with_name(f".{out.name}.draft")
+    with sole_writer(out):
+        _remove(draft)  # that of a writer that was killed
+        try:
+            yield draft
+        finally:
+            _remove(draft)
 
 
 def _remove(path: Path) -> None:

@@ -1,5 +1,8 @@
 """The first blocks of a pretrained DINOv2, for images of one size."""
 
+from typing import Any
+
+import huggingface_hub.constants
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -70,13 +73,22 @@ def load_dinov2(weights: str) -> Dinov2Model:
     logging.disable_progress_bar()
     logging.set_verbosity_error()
     try:
-        dino, report = Dinov2Model.from_pretrained(weights, output_loading_info=True)
+        dino, report = _fetched(weights)
         if report["missing_keys"] or dino.config.use_swiglu_ffn or dino.config.patch_size != PATCH:
             raise ValueError("they are not those of DINOv2 small, base or large")
     except (OSError, ValueError, RuntimeError) as error:
         cure = "connect to huggingface.co once, or set keyframes.weights to a folder with a copy"
         raise UserError(f"cannot load the weights {weights} ({one_line(error)[:100]}): {cure}") from error
     return dino
+
+
+def _fetched(weights: str) -> tuple[Dinov2Model, dict[str, Any]]:
+    """The hub is asked only for weights that are not yet on this machine."""
+    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # for a program that imported it before this package
+    try:
+        return Dinov2Model.from_pretrained(weights, output_loading_info=True, local_files_only=True)
+    except OSError:
+        return Dinov2Model.from_pretrained(weights, output_loading_info=True)
 
 
 def _linear(weight: Tensor, bias: Tensor | None) -> nn.Linear:
