@@ -22,7 +22,7 @@ test-wheel: install
 
 install: .venv/installed
 
-.venv/installed: requirements.lock setup.py tools/build_messages.py
+.venv/installed: requirements.lock setup.py tools/build_messages.py lake_localizer/surveys/definitions.py
 	@$(PYTHON) -c "import sys; sys.exit(None if sys.version_info[:2] in ((3, 11), (3, 12)) else 'make needs Python 3.11 or 3.12: name one with PYTHON=')"
 	$(PYTHON) -m venv .venv
 	touch .venv/COLCON_IGNORE

@@ -20,6 +20,7 @@ setup(
         (f"share/{PACKAGE}/config", glob("config/*")),
     ],
     install_requires=[
+        "av>=14",
         "indexed-gzip>=1.8",
         "jinja2>=3.1",
         "lz4>=4",
@@ -34,7 +35,6 @@ setup(
         "pyproj>=3.6",
         "rich>=13",
         "rosbags>=0.11",
-        "rosbags-image>=0.10",
         "ruamel.yaml>=0.18",
         "scipy>=1.11",
         "typer>=0.15",

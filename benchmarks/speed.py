@@ -139,7 +139,7 @@ def step(inputs: Inputs) -> None:
     from lake_localizer.training.train import start_model
 
     settings = Settings()
-    frames = samples.Samples.of(start_model(inputs.seen(300), settings, "place-cnn")[0])
+    frames = samples.Samples.of(start_model(list(map(open_survey, inputs.seen(300))), settings, "place-cnn")[0])
     task = tasks.PlaceTask(settings.place_cnn, frames)
     store, targets = (
         samples.Store(frames, task.preparation, Cache(inputs.folder / "cache")),

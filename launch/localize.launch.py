@@ -12,6 +12,8 @@ from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, Shutd
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
+from lake_localizer.nodes.parameters import DESCRIPTIONS
+
 PACKAGE = "lake_localizer"
 ARGUMENTS = {
     "model": ("", "The model folder; the config may name it instead"),
@@ -21,14 +23,13 @@ ARGUMENTS = {
     "rate": ("1.0", "Replay speed; 0 is as fast as the localizer answers, with no frame lost"),
     "start": ("0", "Seconds of the survey to skip"),
     "loop": ("false", "Replay for ever"),
-    "use": ("", "Sensors that help the camera: compass, gps or compass,gps"),
     "compare": ("", "A second model to show in the same view"),
     "reference": ("", "A CSV file of true poses for the replayed survey"),
     "out": ("", "The folder for poses.csv and the report; by default a new one in lake_localizer_runs/"),
     "localizer": ("true", "false runs only the comparison and RViz, beside a localizer elsewhere"),
     "namespace": ("", "By default /replay or /demo when replaying, and none when live"),
     "use_sim_time": ("false", "Follow /clock, as behind 'ros2 bag play --clock'"),
-}
+} | {name: ("", text) for name, text in DESCRIPTIONS.items()}
 
 
 def nodes(context):
@@ -53,7 +54,13 @@ def nodes(context):
         # Closing the window ends a replay, but never a boat's localizer.
         end = [Shutdown()] if plan["nodes"][0][0] == "replay_node" else []
         actions.append(
-            Node(executable=shutil.which("rviz2"), arguments=["-d", layout], parameters=[clock], on_exit=end, **shared)
+            Node(
+                executable=shutil.which("rviz2"),
+                arguments=["-d", layout, "-f", plan["map_frame"]],
+                parameters=[clock],
+                on_exit=end,
+                **shared,
+            )
         )
     elif plan["rviz"]:
         actions.append(LogInfo(msg=f"Going on without RViz: {'it is not installed' if has_display else 'no display'}"))

@@ -9,8 +9,8 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from lake_localizer.core.frame import Fix, Frame
 from lake_localizer.core.geo import MapFrame
 from lake_localizer.core.images import EncodedImage, to_jpeg
-from lake_localizer.core.lens import KINGFISHER_LENS
 from lake_localizer.core.pose import SECOND, Mount
+from lake_localizer.geometry.lens import KINGFISHER_LENS
 from lake_localizer.surveys.bag_writer import new_message, write_bag
 from lake_localizer.surveys.formats import open_survey
 from lake_localizer.surveys.messages import MessageMaker

@@ -1,4 +1,4 @@
-"""Generate the three ROS messages that have no wheel, into the running venv. For machines without ROS."""
+"""Generate the ROS messages that have no wheel, into the running venv. For machines without ROS."""
 
 import os
 import re
@@ -12,6 +12,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from lake_localizer.surveys.definitions import DRIVER_MESSAGES
+
 PACKAGES = {  # what each needs, and its messages
     "tf2_msgs": ("geometry_msgs", {"TFMessage": "geometry_msgs/TransformStamped[] transforms"}),
     "vision_msgs": (
@@ -22,6 +24,9 @@ PACKAGES = {  # what each needs, and its messages
         },
     ),
 }
+for kind, fields in DRIVER_MESSAGES.items():
+    package, _, message = kind.split("/")
+    PACKAGES.setdefault(package, ("std_msgs", {}))[1][message] = "\n".join(fields)
 MANIFEST = """<package format="3"><name>{name}</name><version>0.0.0</version><description>Generated</description>
 <maintainer email="maintainers@example.org">lake_localizer</maintainer><license>MIT</license>
 <member_of_group>rosidl_interface_packages</member_of_group><export><build_type>ament_cmake</build_type></export>

@@ -23,15 +23,17 @@ def demo(
     """Simulate four seasons, train on three, localize in the fourth, and write a report."""
     if not (model := out / "model").exists():
         require_extra("train")
+    from lake_localizer.core.locks import sole_writer
     from lake_localizer.core.settings import Settings
     from lake_localizer.simulation.recording import simulate_seasons, truth_beside
 
     settings = Settings().with_file(config)
-    *seen, winter = simulate_seasons(out, settings)
-    if not model.exists():
-        from lake_localizer.training.train import train
+    with sole_writer(model):  # a second demo finds the surveys and the model ready
+        *seen, winter = simulate_seasons(out, settings)
+        if not model.exists():
+            from lake_localizer.training.train import train
 
-        train(seen, model, settings)
+            train(seen, model, settings)
     if not replay:
         return
     _monitor(model, [*seen, winter], out, config)
@@ -57,9 +59,10 @@ def _monitor(model: Path, surveys: list[Path], out: Path, config: Path | None) -
     from lake_localizer.localization.localizer import Localizer
     from lake_localizer.monitoring import changes, revisit
     from lake_localizer.monitoring.views import find_views
+    from lake_localizer.surveys.formats import open_survey
 
     localizer = Localizer.load(model, config)
-    views = find_views(localizer, surveys, changes.DENSITY)
+    views = find_views(localizer, [open_survey(path, localizer.settings) for path in surveys], changes.DENSITY)
     with whole_folder(out / EXAMPLES[0], revisit.KIND) as folder:
         revisit.revisit(localizer, views, localizer.model.poses[len(localizer.model.poses) // 20], folder)
     with whole_folder(out / EXAMPLES[1], changes.KIND) as folder:

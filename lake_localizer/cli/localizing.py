@@ -26,12 +26,12 @@ def localize(
     from lake_localizer.core.outputs import whole_file
     from lake_localizer.evaluation import run
     from lake_localizer.localization.localizer import Localizer
-    from lake_localizer.surveys.formats import open_survey
+    from lake_localizer.surveys.formats import open_surveys
 
-    if out.name.lower() == "poses.csv" and out.resolve().parent == survey.resolve():
-        raise UserError(f"{out} would become part of the survey: write it elsewhere")
+    if out.suffix.lower() != ".csv":
+        raise UserError(f"localize writes CSV, and {out} does not end in .csv: name it {out.stem}.csv")
     localizer = Localizer.load(model, config, use or (), single_frame)
-    opened = open_survey(survey, localizer.settings)
+    (opened,) = open_surveys([survey], localizer.settings, out)
     reasons: Counter[str] = Counter()
 
     def estimates() -> Iterator[Any]:

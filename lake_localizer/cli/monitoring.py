@@ -20,12 +20,14 @@ def revisit(
     from lake_localizer.localization.localizer import Localizer
     from lake_localizer.monitoring import revisit as revisiting
     from lake_localizer.monitoring.views import find_views, keyframe_method
+    from lake_localizer.surveys.formats import open_surveys
 
     localizer = Localizer.load(model, config)
     keyframe_method(localizer)
     pose = revisiting.viewpoint(localizer, at)
+    opened = open_surveys(surveys, localizer.settings, out)
     with whole_folder(out, revisiting.KIND) as folder:
-        entries = revisiting.revisit(localizer, find_views(localizer, surveys, density=4), pose, folder)
+        entries = revisiting.revisit(localizer, find_views(localizer, opened, density=4), pose, folder)
     for entry in entries:
         print(f"{entry['survey']}: {entry.get('date', 'never saw this place')}")
     print(f"Open {(out / 'index.html').resolve()}")
@@ -43,11 +45,13 @@ def changes(
     from lake_localizer.localization.localizer import Localizer
     from lake_localizer.monitoring import changes as comparing
     from lake_localizer.monitoring.views import find_views
+    from lake_localizer.surveys.formats import open_surveys
 
     localizer = Localizer.load(model, config)
     comparing.check_model(localizer)
+    opened = open_surveys([before, after], localizer.settings, out)
     with whole_folder(out, comparing.KIND) as folder:
-        earlier, later = find_views(localizer, [before, after], comparing.DENSITY)
+        earlier, later = find_views(localizer, opened, comparing.DENSITY)
         count, compared = comparing.changes(localizer, earlier, later, folder)
     print(f"Findings: {count}. {compared:.0%} of the mapped route was compared; the rest is unknown.")
     print(f"Open {(out / 'index.html').resolve()}")

@@ -31,11 +31,13 @@ def study(
     if model and which == Study.surf:
         raise UserError("study surf trains a network for each number of features: leave out --model")
     require_extra("train")
+    from lake_localizer.core.locks import sole_writer
     from lake_localizer.core.outputs import is_earlier
     from lake_localizer.core.settings import Settings
     from lake_localizer.localization.model import Model
     from lake_localizer.studies import results
     from lake_localizer.studies.bench import Bench
+    from lake_localizer.surveys.formats import open_surveys
     from lake_localizer.training.cache import cache_beside
 
     is_earlier(out, results.KIND)  # to refuse another folder before the work, not after
@@ -44,7 +46,8 @@ def study(
         settings = settings.changed(
             {name: {"iterations": iterations} for name in ("place_cnn", "pose_cnn", "surf_cnn")}
         )
-    with cache_beside(out) as cache:
+    open_surveys([*surveys, *filter(None, [test])], settings, out)  # to refuse an --out in one of them
+    with sole_writer(out), cache_beside(out) as cache:
         bench = Bench(surveys, test, settings, out.resolve().with_name(f"{out.resolve().name}.networks"), cache)
         if bench.accelerator.num_processes > 1:
             raise UserError("a study runs in one process: train the classifier under torchrun, and give it as --model")

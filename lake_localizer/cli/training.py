@@ -29,13 +29,12 @@ def train(
         raise UserError("keyframes trains no network: leave out --iterations, or choose another --method")
     require_extra("train")
     from lake_localizer.core.settings import Settings
-    from lake_localizer.localization.model import Manifest, Model
+    from lake_localizer.localization.model import Manifest
     from lake_localizer.training import train as training
 
     manifest: Manifest | None
     if add:
-        base = Model(out)
-        manifest = training.add(surveys, base, base.settings(config))
+        manifest = training.add(surveys, out, config)
     else:
         settings = Settings().with_file(config)
         if iterations:

@@ -8,9 +8,11 @@ from typing import ClassVar, NamedTuple, Protocol
 
 import cv2
 import numpy as np
+import PIL.ExifTags
 import PIL.Image
 
 from lake_localizer.core.errors import Unusable
+from lake_localizer.core.pixels import to_8_bits
 from lake_localizer.core.pose import Array
 
 MAX_PIXELS = 64_000_000
@@ -18,6 +20,7 @@ MAX_IMAGE_BYTES = 256 * 2**20
 BROKEN = "broken image"
 TOO_LARGE = f"image over {MAX_PIXELS // 10**6} megapixels or {MAX_IMAGE_BYTES // 2**20} MiB"
 _REDUCED = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
+_WHOLE = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
 _END_MARKS = {"JPEG": b"\xff\xd9", "PNG": b"IEND"}
 
 
@@ -53,6 +56,26 @@ def to_jpeg(pixels: Array, quality: int = 80) -> bytes:
     return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 
+def to_png(pixels: Array) -> bytes:
+    return cv2.imencode(".png", pixels)[1].tobytes()
+
+
+class UnusableImage:
+    """Stands in for an image that must not be used, so that its frame still gets an answer."""
+
+    def __init__(self, reason: str) -> None:
+        self._reason = reason
+
+    def size(self) -> tuple[int, int]:
+        raise Unusable(self._reason)
+
+    def decode(self, size: tuple[int, int] | None = None) -> Array:
+        raise Unusable(self._reason)
+
+    def compressed(self) -> bytes:
+        raise Unusable(self._reason)
+
+
 class _Header(NamedTuple):
     data: bytes
     format: str
@@ -70,7 +93,9 @@ def _read_header(data: bytes) -> _Header:
         raise Unusable(BROKEN) from error
     if image.width * image.height > MAX_PIXELS:
         raise Unusable(TOO_LARGE)
-    return _Header(data[: stream.tell()], image.format or "", image.size)
+    # OpenCV turns a photograph as its EXIF says.
+    turned = image.format == "JPEG" and image.getexif().get(PIL.ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    return _Header(data[: stream.tell()], image.format or "", (image.height, image.width) if turned else image.size)
 
 
 class EncodedImage:
@@ -105,8 +130,8 @@ class EncodedImage:
     def decode(self, size: tuple[int, int] | None = None) -> Array:
         kind, width, height = self._header
         spare = min(width / size[0], height / size[1]) if size and kind == "JPEG" else 1
-        mode = next((mode for factor, mode in _REDUCED.items() if factor <= spare), cv2.IMREAD_COLOR)
+        mode = next((mode for factor, mode in _REDUCED.items() if factor <= spare), _WHOLE)
         pixels = cv2.imdecode(np.frombuffer(self.compressed(), np.uint8), mode)
         if pixels is None:
             raise Unusable(BROKEN)
-        return resized(pixels, size)
+        return resized(to_8_bits(pixels), size)

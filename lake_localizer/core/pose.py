@@ -60,12 +60,13 @@ def view_keys(cameras: Array, depth: float) -> Array:
 
 @dataclass(frozen=True)
 class Mount:
-    """Where the camera is on the boat. Pan is clockwise and tilt upward, in radians."""
+    """Where the camera is on the boat. Pan is clockwise, tilt upward, and roll lowers its right side; in radians."""
 
     position: tuple[float, float, float] = (0.0, 0.0, 0.0)
     pan: float = 0.0
     tilt: float = 0.0
-    zoom: float | None = None
+    zoom: float | None = None  # in an Axis camera's steps
+    roll: float = 0.0
 
     def camera_pose(self, base: ArrayLike) -> Array:
         return moved(base, self.position, -self.pan)

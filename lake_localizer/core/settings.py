@@ -16,6 +16,8 @@ Sensor = Annotated[Literal["compass", "gps"], AnyCase]
 Position = tuple[float, float, float]
 Origin = tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)]]
 FiveSizes = Annotated[tuple[PositiveInt, ...], Field(min_length=5, max_length=5)]
+KINGFISHER_CAMERA: Position = (-0.43, 0.0, 0.255)
+KINGFISHER_ANTENNA: Position = (0.08, -0.118, 0.01)
 SENSOR_SECTIONS = ("topics", "camera", "gps", "compass")
 
 
@@ -24,32 +26,38 @@ class Section(BaseModel):
 
 
 class Topics(Section):
-    image: str | None = Field(None, description="Image or CompressedImage topic")
+    image: str | None = Field(None, description="Image, CompressedImage or video topic, or its base topic")
     camera_info: str | None = Field(None, description="CameraInfo topic")
     pan: str | None = Field(None, description="Topic with the camera's pan and tilt")
-    fix: str | None = Field(None, description="NavSatFix topic")
-    heading: str | None = Field(None, description="Imu or compass topic")
+    zoom: str | None = Field(None, description="PtzState topic")
+    fix: str | None = Field(None, description="NavSatFix or GPSFix topic")
+    heading: str | None = Field(None, description="Imu, QuaternionStamped or compass topic")
+    tf_static: str | None = Field(None, description="Topic with the fixed transforms")
 
 
 class Camera(Section):
-    position: Position = Field((-0.43, 0.0, 0.255), description="Metres forward, left and up from base_link")
+    position: Position | None = Field(None, description="Metres forward, left and up from base_link")
     fixed_pan_deg: float | None = Field(None, ge=-360, le=360, description="Pan of a fixed camera; 90 is starboard")
-    fixed_tilt_deg: float = Field(0.0, ge=-90, le=90, description="Upward tilt, where no topic gives it")
+    fixed_tilt_deg: float | None = Field(None, ge=-90, le=90, description="Upward tilt, where no topic gives it")
+    roll_deg: float | None = Field(None, ge=-360, le=360, description="Roll, right side down; 180 is upside down")
     pan_direction: Annotated[Literal["clockwise", "anticlockwise"], AnyCase] = "clockwise"
     max_pan_age_s: float = Field(3.0, gt=0, le=3600, description="Seconds after which a pan is stale")
     calibration: str | None = Field(None, description="camera_calibration YAML, for an uncalibrated camera_info")
+    rectified: bool | None = Field(None, description="Whether the images are rectified; by default as the topic's name")
+    zoom: float | None = Field(None, ge=1, le=24, description="The magnification at which the lens was calibrated")
 
 
 class Gps(Section):
-    position: Position = Field((0.08, -0.118, 0.01), description="The antenna, from base_link")
+    position: Position | None = Field(None, description="The antenna, from base_link")
     max_gap_s: float = Field(3.0, gt=0, le=3600, description="No label is interpolated across a longer gap")
     sigma_m: float = Field(1.5, gt=0, le=100, description="The error along each axis")
     symphony_epsg: int = Field(32632, description="The grid of x and y in a Symphony folder")
 
 
 class Compass(Section):
-    convention: Annotated[Literal["enu", "ned", "upside_down"], AnyCase] = "enu"
-    unit: Annotated[Literal["radians", "degrees"], AnyCase] = "radians"
+    convention: Annotated[Literal["enu", "ned", "upside_down"], AnyCase] | None = None
+    unit: Annotated[Literal["radians", "degrees"], AnyCase] | None = None
+    yaw_deg: float | None = Field(None, ge=-360, le=360, description="How far the sensor is turned left on the boat")
     declination_deg: float = Field(0.0, ge=-180, le=180, description="Magnetic declination, east positive")
     sigma_deg: float = Field(4.0, gt=0, le=90, description="The error of a heading")
 

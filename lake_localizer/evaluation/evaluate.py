@@ -10,15 +10,15 @@ from lake_localizer.evaluation.metrics import Yardstick
 from lake_localizer.evaluation.report import REPORT, write_report
 from lake_localizer.evaluation.run import Run, localize
 from lake_localizer.localization.localizer import Localizer
-from lake_localizer.surveys.formats import open_survey
+from lake_localizer.surveys.formats import open_survey, open_surveys
 from lake_localizer.surveys.truth import reference_track
 
 
 def evaluate(
     localizers: list[Localizer], path: Path, out: Path, reference: Path | None = None, links: Sequence[str] = ()
 ) -> dict[str, Any]:
+    (survey,) = open_surveys([path], localizers[0].settings, out)
     with whole_folder(out, REPORT) as folder:
-        survey = open_survey(path, localizers[0].settings)
         track = reference_track(survey, reference)
         if not track.known.any():
             raise UserError(f"{path} has no recorded poses to compare with: give --reference, or use localize")

@@ -2,6 +2,7 @@
 
 import csv
 import os
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lake_localizer.core.estimate import DETAIL_COLUMNS, POSE_COLUMNS, Estimate
+from lake_localizer.core.locks import sole_writer
 from lake_localizer.core.outputs import check_folder, extended_folder, kind_of, mark
 from lake_localizer.core.pose import Array
 from lake_localizer.core.settings import Settings
@@ -28,6 +30,8 @@ class Journal:
 
     def __init__(self, folder: Path, models: list[Model], settings: Settings) -> None:
         self.folder, self._models, self._settings = folder, models, settings
+        self._lock = ExitStack()
+        self._lock.enter_context(sole_writer(folder, wait=False))  # the other run may never end
         if kind_of(folder) == KIND:  # a live run cannot be made again, so an earlier one only moves aside
             names = (folder.resolve().with_name(f"{folder.resolve().name}.{number}") for number in count(1))
             folder.rename(next(name for name in names if not name.exists()))
@@ -61,10 +65,11 @@ class Journal:
 
         for file in self._files.values():
             file.close()
-        if not (runs := [run for index in range(len(self._models)) if (run := self._read(index))]):
-            return None
-        with extended_folder(self.folder, KIND) as draft:
-            return write_report(draft, runs, yardstick, survey, links)
+        with self._lock:
+            if not (runs := [run for index in range(len(self._models)) if (run := self._read(index))]):
+                return None
+            with extended_folder(self.folder, KIND) as draft:
+                return write_report(draft, runs, yardstick, survey, links)
 
     def _read(self, index: int) -> tuple[Run, Track] | None:
         estimates, references, use = [], [], set()

@@ -14,6 +14,7 @@ from lake_localizer.evaluation import figures
 from lake_localizer.evaluation.metrics import WRONG_M, Scored, Yardstick, cautions
 from lake_localizer.evaluation.page import data_uri, keep_figure, write_page
 from lake_localizer.evaluation.run import Run, write_poses, write_tum
+from lake_localizer.geometry.reprojection import upright
 from lake_localizer.surveys.survey import Survey
 
 REPORT = "report"
@@ -113,7 +114,7 @@ def _worst_frames(scored: figures.Runs, survey: Survey | None) -> dict[str, list
     for frame in survey.frames() if survey and images else ():
         if frame.stamp in images:
             with suppress(Unusable):
-                images[frame.stamp] = data_uri(to_jpeg(frame.image.decode((352, 240))))
+                images[frame.stamp] = data_uri(to_jpeg(upright(frame, None).image.decode((352, 240))))
 
     def card(each: Scored, index: int) -> dict[str, Any]:
         estimate = each.run.estimates[index]

@@ -2,6 +2,7 @@
 
 import csv
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +11,14 @@ import numpy as np
 
 from lake_localizer.core.errors import UserError
 from lake_localizer.core.estimate import POSE_COLUMNS, Estimate, seconds_text
-from lake_localizer.core.frame import NO_PAN, Frame
+from lake_localizer.core.frame import Frame
 from lake_localizer.core.geo import MapFrame
 from lake_localizer.core.progress import progress
 from lake_localizer.core.settings import Settings
 from lake_localizer.core.track import Track
-from lake_localizer.localization.localizer import Localizer
+from lake_localizer.localization.localizer import NO_MATCH, Localizer
 from lake_localizer.localization.model import Model
+from lake_localizer.surveys.cures import explained
 from lake_localizer.surveys.survey import Survey
 
 
@@ -37,13 +39,15 @@ def localize(localizer: Localizer, survey: Survey) -> Iterator[tuple[Frame, Esti
     frames: Iterable[Frame] = progress(
         survey.frames(), f"Localizing {survey.name} with {localizer.model.name}", survey.frame_count
     )
-    has_pan = False
+    faults: Counter[str] = Counter()
     for frame in frames:
-        has_pan |= frame.mount is not None
-        yield frame, localizer.update(frame)
-    if not has_pan:
-        cure = "name its topic with topics.pan, or for a fixed camera set camera.fixed_pan_deg (90 is starboard)"
-        raise UserError(f"every frame of {survey.path} has {NO_PAN}: {cure}")
+        estimate = localizer.update(frame)
+        faults[estimate.reason] += 1
+        yield frame, estimate
+    if not faults:
+        raise UserError(f"{survey.path} has {survey.why_unlabelled()}")
+    if not faults.keys() & {"", NO_MATCH}:
+        raise UserError(f"no frame of {survey.path} can be localized {explained(faults)}")
 
 
 def write_poses(path: Path, estimates: Iterable[Estimate], map_frame: MapFrame | None) -> None:

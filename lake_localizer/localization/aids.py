@@ -15,19 +15,23 @@ NEWS = 0.1  # how much of a reading is news, next to the last one
 
 
 def sensor_pose(frame: Frame, yaw: Array, settings: Settings, map_frame: MapFrame | None) -> list[Gaussian]:
-    """What each sensor in use says of the camera's pose, given the camera's likely `yaw`."""
+    """What each sensor in use says of the camera's pose, given the camera's likely `yaw`.
+
+    A declared variance counts where it is larger than the setting's: a smaller one seldom includes the slow drift.
+    """
     assert frame.mount
     poses, said = np.zeros((*np.shape(yaw), 4)), []
     if "compass" in settings.use and frame.heading is not None:
-        variance = np.radians(settings.compass.sigma_deg) ** 2
+        variance = max(np.radians(settings.compass.sigma_deg) ** 2, frame.heading_variance or 0.0)
         heading = poses + np.array([np.nan, np.nan, np.nan, frame.heading - frame.mount.pan])
         said.append(Gaussian(heading, np.diag([UNKNOWN, UNKNOWN, variance])))
     if "gps" in settings.use and frame.fix and map_frame:
-        poses[..., 0], poses[..., 1] = map_frame.to_map(*frame.fix)
+        poses[..., 0], poses[..., 1] = map_frame.to_map(frame.fix.latitude, frame.fix.longitude)
         poses[..., 3] = wrap(yaw + frame.mount.pan)
-        camera = moved(poses, np.subtract(frame.mount.position, settings.gps.position))
+        camera = moved(poses, np.subtract(frame.mount.position, frame.antenna))
         camera[..., 2:] = np.nan
-        said.append(Gaussian(camera, np.diag([settings.gps.sigma_m**2, settings.gps.sigma_m**2, UNKNOWN])))
+        east, _, north = np.maximum(frame.fix.covariance or (0, 0, 0), settings.gps.sigma_m**2)
+        said.append(Gaussian(camera, np.diag([east, north, UNKNOWN])))
     return said
 
 

@@ -33,6 +33,7 @@ METHODS: dict[str, Callable[[Model, Runtime], Method]] = {
 NO_MATCH = "no sure match"
 SWING_MEMORY = int(1.5 * SECOND)
 TIME_JUMP = SECOND  # a stamp that goes back by less is a late frame, not a new run
+MAX_SEED_M = 50_000.0  # no map is as wide
 _NORMAL_SAMPLES = np.random.default_rng(0).standard_normal((256, 3))
 
 
@@ -57,7 +58,11 @@ class Localizer:
 
     def reset(self, pose: Pose | None = None) -> None:
         """Forget where the boat is, or start from a rough pose of base_link."""
-        self._seed = pose
+        if pose is not None and not (
+            math.isfinite(pose[3]) and math.dist(pose[:3], self.model.poses[0, :3]) < MAX_SEED_M
+        ):
+            raise UserError(f"an initial pose must be finite, and within {MAX_SEED_M / 1000:g} km of the map")
+        self._seed = pose and Pose(*pose[:3], math.remainder(pose[3], math.tau))
         self._stamp: int | None = None
         self._novelty = 1.0
         self._pans: list[tuple[int, float]] = []
@@ -80,17 +85,18 @@ class Localizer:
             raise Unusable(NO_PAN)
         if is_zoomed(frame.lens, frame.mount, self.model.manifest.lens, self.model.manifest.zoom):
             raise Unusable(ZOOMED)
+        mount, frame = frame.mount, self.model.manifest.upright(frame)
         if self._stamp is not None and frame.stamp < self._stamp - TIME_JUMP:
             self.reset()
-        swing = self._swing(frame.stamp, frame.mount.pan)
-        sight = self._guess(frame) if self.single_frame else self._track(frame, frame.mount)
+        swing = self._swing(frame.stamp, mount.pan)
+        sight = self._guess(frame) if self.single_frame else self._track(frame, mount)
         self._stamp = frame.stamp
         if sight is None or self._observation is None:
             return Estimate(frame.stamp, reason=NO_MATCH)
         camera = Gaussian(sight.pose, sight.covariance + self._observation.map_covariance)
         if swing < 0.02:
             camera = aids.aided(camera, self._readings(frame, camera.pose[3]))
-        base = frame.mount.base_pose(camera.pose) if math.isfinite(camera.pose[3]) else camera.pose
+        base = mount.base_pose(camera.pose) if math.isfinite(camera.pose[3]) else camera.pose
         covariance = levered(camera.covariance + np.diag([0, 0, swing**2]), base - camera.pose)
         if math.isnan(base[3]):
             covariance[2, 2] = np.nan

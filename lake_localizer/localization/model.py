@@ -4,15 +4,18 @@ import json
 import zlib
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from lake_localizer.core.errors import UserError
+from lake_localizer.core.frame import Frame
 from lake_localizer.core.geo import MapFrame
-from lake_localizer.core.lens import Lens
 from lake_localizer.core.pose import Array
-from lake_localizer.core.settings import Origin, Runtime, Settings, flatten
+from lake_localizer.core.settings import KINGFISHER_ANTENNA, KINGFISHER_CAMERA, Origin, Runtime, Settings, flatten
+from lake_localizer.geometry.lens import Lens
+from lake_localizer.geometry.reprojection import upright
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
@@ -35,12 +38,17 @@ class Manifest(BaseModel):
     origin: Origin | None
     settings: Settings
     surveys: list[TrainingSurvey]
-    lens: Lens | None
+    lens: Lens | None  # of the first survey that has one; it stands in for a camera that is not calibrated
+    view: Lens | None = None  # the upright lens through which every image is shown to the model; by default `lens`
     zoom: float | None
     speed: float  # the usual one of the training surveys, in map units a second
     spacing: float  # between views
     figures: dict[str, float] = {}  # what the method measured in training
     checksums: dict[str, int] = {}
+
+    def upright(self, frame: Frame) -> Frame:
+        """The frame as the model sees it. It raises `Unusable` where it cannot be shown so."""
+        return upright(frame, self.view or self.lens, self.lens)
 
 
 def checksum(path: Path) -> int:
@@ -62,6 +70,21 @@ def save_manifest(folder: Path, manifest: Manifest) -> None:
     (folder / MANIFEST).write_text(complete.model_dump_json(indent=2))
 
 
+def _unset_old_defaults(settings: dict[str, Any]) -> None:
+    """Release 0.1.0 stored its defaults as if they had been chosen, and so they would override `/tf_static`."""
+    if "roll_deg" in settings["camera"]:
+        return
+    for section, key, default in (
+        ("camera", "position", list(KINGFISHER_CAMERA)),
+        ("camera", "fixed_tilt_deg", 0.0),
+        ("gps", "position", list(KINGFISHER_ANTENNA)),
+        ("compass", "convention", "enu"),
+        ("compass", "unit", "radians"),
+    ):
+        if settings[section][key] == default:
+            settings[section][key] = None
+
+
 class Model:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path).expanduser()
@@ -80,6 +103,7 @@ class Model:
             if content["format_version"] > FORMAT_VERSION:
                 versions = f"format {content['format_version']}, and this lake_localizer reads {FORMAT_VERSION}"
                 raise UserError(f"the model {self.path} is from a newer version ({versions}): upgrade lake_localizer")
+            _unset_old_defaults(content["settings"])
             return Manifest.model_validate(content)
         except (ValueError, KeyError, TypeError, ValidationError) as error:
             raise self._damaged(f"{MANIFEST} cannot be read") from error

@@ -6,8 +6,9 @@ import numpy as np
 
 from lake_localizer.core.pose import Array
 from lake_localizer.core.progress import progress
+from lake_localizer.geometry.optics import Optics
 from lake_localizer.localization.keyframes.encoder import COLUMNS, IMAGE_SIZE, ROWS
-from lake_localizer.localization.keyframes.geometry import GRID, PATCH_CENTRES, Optics, seen_from
+from lake_localizer.localization.keyframes.geometry import GRID, PATCH_CENTRES, seen_from
 from lake_localizer.localization.keyframes.method import KeyframeMethod
 from lake_localizer.monitoring.views import Views, view_distances
 
@@ -28,7 +29,7 @@ class Side:
     @classmethod
     def of(cls, views: Views, method: KeyframeMethod) -> "Side":
         tokens, points = [], []
-        frames = progress(views.survey.frames(views.numbers.tolist()), "Describing the views", len(views.numbers))
+        frames = progress(views.upright_frames(views.numbers), "Describing the views", len(views.numbers))
         for frame, camera, optics in zip(frames, views.cameras, views.optics, strict=True):
             assert optics
             tokens.append(method.encoder(frame.image.decode(IMAGE_SIZE)).reshape(ROWS * COLUMNS, -1).astype(np.float16))

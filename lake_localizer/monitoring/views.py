@@ -1,8 +1,8 @@
 """A survey's views: frames about a metre apart, placed by sight."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from lake_localizer.core.errors import UserError
 from lake_localizer.core.frame import Frame
 from lake_localizer.core.pose import SECOND, Array, is_new_view
 from lake_localizer.evaluation.run import localize
-from lake_localizer.localization.keyframes.geometry import Optics
+from lake_localizer.geometry.optics import Optics
 from lake_localizer.localization.keyframes.method import KeyframeMethod
 from lake_localizer.localization.localizer import Localizer
-from lake_localizer.surveys.formats import open_survey
+from lake_localizer.localization.model import Manifest
 from lake_localizer.surveys.survey import Survey
 
 USUAL_DEPTH_M = 10.0
@@ -26,10 +26,14 @@ class Views:
     stamps: Array
     cameras: Array
     optics: list[Optics | None]
+    manifest: Manifest
 
     def frames(self, index: Array | list[int]) -> dict[int, Frame]:
         wanted = sorted({int(i) for i in index})
-        return dict(zip(wanted, self.survey.frames(self.numbers[wanted].tolist()), strict=True))
+        return dict(zip(wanted, self.upright_frames(self.numbers[wanted]), strict=True))
+
+    def upright_frames(self, numbers: Array) -> Iterator[Frame]:
+        return map(self.manifest.upright, self.survey.frames(numbers.tolist()))
 
     def date(self, index: int) -> str:
         stamp = self.stamps[index] / SECOND
@@ -45,23 +49,24 @@ def keyframe_method(localizer: Localizer) -> KeyframeMethod:
     return localizer.method
 
 
-def find_views(localizer: Localizer, paths: list[Path], density: float) -> list[Views]:
+def find_views(localizer: Localizer, surveys: list[Survey], density: float) -> list[Views]:
     """`density` views for each of the model's own."""
-    surveys = [open_survey(path, localizer.settings) for path in paths]
     return [_views_of(localizer, survey, localizer.model.manifest.spacing / density) for survey in surveys]
 
 
 def _views_of(localizer: Localizer, survey: Survey, spacing: float) -> Views:
-    method, kept = keyframe_method(localizer), []
+    method, manifest, kept = keyframe_method(localizer), localizer.model.manifest, []
     last = None
     for number, (frame, estimate) in enumerate(localize(localizer, survey)):
         # While the camera swings, the base's yaw is off, but the camera's own pose is as good as ever.
         if estimate.pose and frame.mount:
             camera = frame.mount.camera_pose(estimate.pose).tolist()
             if is_new_view(camera, last, spacing):
-                kept.append((number, frame.stamp, last := camera, method.optics(frame)))
+                kept.append((number, frame.stamp, last := camera, method.optics(manifest.upright(frame))))
     numbers, stamps, cameras, optics = zip(*kept, strict=True) if kept else ((), (), (), ())
-    return Views(survey, np.array(numbers, int), np.array(stamps, np.int64), np.reshape(cameras, (-1, 4)), list(optics))
+    return Views(
+        survey, np.array(numbers, int), np.array(stamps, np.int64), np.reshape(cameras, (-1, 4)), list(optics), manifest
+    )
 
 
 def view_distances(cameras: Array, pose: Array, depth: float = USUAL_DEPTH_M) -> Array:

@@ -20,10 +20,8 @@ MAX_ODOMETRY_GAP_S = 0.5
 class Broadcaster:
     def __init__(self, node: LakeNode, map_frame: str) -> None:
         self._map_frame = map_frame
-        self._mode = node.parameter("tf", "own", "own: to child_frame; odom: to the odometry's frame; none")
-        self._child = node.parameter("child_frame", f"{node.get_name()}_base", "The frame at the estimated pose")
-        topic = node.parameter("odometry_topic", "", "nav_msgs/Odometry of base_link, for tf:=odom")
-        self._ahead = node.parameter("transform_tolerance", 0.0, "Seconds by which map to odom is post-dated", (0, 10))
+        self._mode, self._child = node.own("tf"), node.own("child_frame") or f"{node.get_name()}_base"
+        topic, self._ahead = node.own("odometry_topic"), node.own("transform_tolerance")
         if self._mode not in ("own", "odom", "none") or (self._mode == "odom" and not topic):
             raise UserError(f"the parameter tf is {self._mode!r}: give own, none, or odom together with odometry_topic")
         self._odometry: deque[tuple[int, Pose]] = deque(maxlen=500)

@@ -20,10 +20,11 @@ from lake_localizer.localization.model import Model
 from lake_localizer.nodes import convert
 from lake_localizer.nodes.display import Display
 from lake_localizer.nodes.inputs import listen
+from lake_localizer.nodes.parameters import SENSOR_PARAMETERS
 from lake_localizer.nodes.plan import LOCALIZERS
 from lake_localizer.nodes.process import BEST_EFFORT, LATCHED, RELIABLE, WITH_HISTORY, LakeNode, run
 from lake_localizer.surveys.assembler import Assembler
-from lake_localizer.surveys.formats import open_survey
+from lake_localizer.surveys.formats import open_surveys
 from lake_localizer.surveys.readings import stamp_of
 
 REMEMBERED_REFERENCES = 2000
@@ -35,7 +36,7 @@ class ComparisonNode(LakeNode):
         super().__init__("comparison")
         model, settings = self.load()
         assert model
-        self._settings = self.with_topics(settings, "fix", "heading")
+        settings, map_name = self.with_parameters(settings, SENSOR_PARAMETERS), self.own("map_frame")
         second = self.parameter("compare", "", f"The model of a second localizer, named {LOCALIZERS[1]}")
         out = self.parameter("out", "", "The folder for poses.csv and the report; by default a new one")
         survey = self.parameter("survey", "", "The survey that is replayed, whose frames the report then shows")
@@ -43,16 +44,16 @@ class ComparisonNode(LakeNode):
         self._links = self.parameter("links", "", "Folders beside out, with commas between, that the report links to")
         self._exit = self.parameter("exit_when_finished", True, "Exit once the report of a replay is saved")
         self._models = [model, *([Model(second)] if second else [])]
-        self._survey = open_survey(survey, settings) if survey else None
         folder = Path(out or f"lake_localizer_runs/{datetime.now().astimezone():%Y-%m-%d_%H-%M-%S}")
+        self._survey = open_surveys([Path(survey)], settings, folder)[0] if survey else None
         self._journal: Journal | None = Journal(folder, self._models, settings)
-        self._display, self._assembler = Display(self, model.poses), Assembler(settings)
+        self._display, self._assembler = Display(self, model.poses, map_name), Assembler(settings)
         self._references: dict[int, Array] = {}
         self._replayed, self._report_due = bool(survey), math.inf
 
         self.create_subscription(PoseStamped, "reference_pose", self._take_reference, RELIABLE)
         if not survey:
-            listen(self, self._assembler, self._settings, BEST_EFFORT, "fix", "heading")
+            listen(self, self._assembler, settings.topics, BEST_EFFORT, "tf_static", "fix", "heading")
         qos = WITH_HISTORY if survey else RELIABLE
         self._statuses = [
             self.create_subscription(DiagnosticArray, f"{name}/status", partial(self._take_status, index), qos)
@@ -77,8 +78,8 @@ class ComparisonNode(LakeNode):
         if not self._replayed and map_frame and stamp not in self._references:
             fresh = self._assembler.readings_at(stamp, time.monotonic_ns())
             if "fix" in fresh:
-                antenna = self._settings.gps.position
-                pose = np.array([*map_frame.to_map(*fresh["fix"]), antenna[2], fresh.get("heading", np.nan)])
+                antenna, yaw = self._assembler.antenna(), fresh["heading"].angle if "heading" in fresh else np.nan
+                pose = np.array([*map_frame.to_map(*fresh["fix"][:2]), antenna[2], yaw])
                 self._remember(stamp, moved(pose, np.negative(antenna)))
         return self._references.get(stamp, np.full(4, np.nan))
 

@@ -12,6 +12,7 @@ from lake_localizer.core.errors import Unusable
 from lake_localizer.core.estimate import Estimate
 from lake_localizer.core.frame import Frame
 from lake_localizer.core.images import EncodedImage
+from lake_localizer.geometry.reprojection import upright
 from lake_localizer.localization.model import Model
 from lake_localizer.nodes.convert import header
 from lake_localizer.nodes.process import LakeNode
@@ -31,7 +32,7 @@ class DebugImage:
         self._due = time.monotonic() + PERIOD_S
         picture = np.zeros((SIZE[1] + 24, 2 * SIZE[0], 3), np.uint8)
         with suppress(Unusable):
-            picture[24:, : SIZE[0]] = frame.image.decode(SIZE)
+            picture[24:, : SIZE[0]] = upright(frame, None).image.decode(SIZE)
         if estimate.match is not None:
             picture[24:, SIZE[0] :] = EncodedImage(self._model.thumbnail(estimate.match)).decode(SIZE)
         colour = (120, 230, 120) if estimate.pose else (80, 160, 255)

@@ -9,14 +9,16 @@ from lake_localizer.core.frame import NO_PAN, Frame
 from lake_localizer.core.geo import MapFrame
 from lake_localizer.core.pose import SECOND
 from lake_localizer.nodes.inputs import NewestImage
+from lake_localizer.nodes.subscriptions import Input
+from lake_localizer.surveys.cures import cure_of
 
 SILENCE_S = 3.0
 DISAGREEMENT_M, DISAGREEMENT_S = 8.0, 20.0
 
 
 class Health:
-    def __init__(self, camera: NewestImage, pan_topic: str, map_frame: MapFrame | None) -> None:
-        self._camera, self._pan_topic, self._map_frame = camera, pan_topic, map_frame
+    def __init__(self, camera: NewestImage, sensors: dict[str, Input], map_frame: MapFrame | None) -> None:
+        self._camera, self._sensors, self._map_frame = camera, sensors, map_frame
         self._last: Estimate | None = None
         self._lost: Counter[str] = Counter()
         self._latencies: list[float] = []
@@ -31,23 +33,24 @@ class Health:
         if not estimate.pose:
             self._lost[estimate.reason] += 1
         elif frame.fix and self._map_frame:
-            self._distance = math.dist(estimate.pose[:2], map(float, self._map_frame.to_map(*frame.fix)))
+            self._distance = math.dist(estimate.pose[:2], map(float, self._map_frame.to_map(*frame.fix[:2])))
         if not self._distance > DISAGREEMENT_M:
             self._apart_since = None
         elif self._apart_since is None or frame.stamp < self._apart_since:
             self._apart_since = frame.stamp
 
     def warning(self) -> str | None:
+        if unread := [each.warning for each in (self._camera.input, *self._sensors.values()) if each.warning]:
+            return unread[0]
         if time.monotonic_ns() - self._camera.arrived > SILENCE_S * SECOND:
             return self._camera.explain_silence()
         if not self._last:
             return None
         if self._last.reason == NO_PAN:
-            return (
-                f"no pose: {NO_PAN} on {self._pan_topic}; for a fixed camera set camera.fixed_pan_deg (90 is starboard)"
-            )
+            cure = "for a fixed camera set camera.fixed_pan_deg (90 is starboard)"
+            return f"no pose: {NO_PAN} on {self._sensors['pan'].topic}; {cure}"
         if not self._last.pose:
-            return f"lost: {self._last.reason}"
+            return "; ".join(filter(None, [f"lost: {self._last.reason}", cure_of(self._last.reason)]))
         if self._apart_since is not None and self._last.stamp - self._apart_since > DISAGREEMENT_S * SECOND:
             return f"sight and GPS have been over {DISAGREEMENT_M:g} m apart for {DISAGREEMENT_S:g} s"
         return None

@@ -3,65 +3,89 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import PurePosixPath
 from typing import Any
 
+from rclpy.qos import QoSProfile
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu, JointState, NavSatFix
+from tf2_msgs.msg import TFMessage
 
-from lake_localizer.core.frame import Frame
-from lake_localizer.core.settings import Settings
-from lake_localizer.nodes.process import LakeNode
+from lake_localizer.core.settings import Topics
+from lake_localizer.nodes.process import WITH_HISTORY, LakeNode
+from lake_localizer.nodes.subscriptions import Input
 from lake_localizer.surveys.assembler import Assembler
+from lake_localizer.surveys.topics import DEFAULT_TOPICS, ROLE_TYPES, TRANSPORTS, base_topic
+from lake_localizer.surveys.video import Picture
 
 SENSOR_TYPES = {"pan": JointState, "camera_info": CameraInfo, "fix": NavSatFix, "heading": Imu}
-IMAGE_TYPES = {"sensor_msgs/msg/CompressedImage": CompressedImage, "sensor_msgs/msg/Image": Image}
+BESIDE_THE_CAMERA = {"camera_info": "camera_info", "zoom": "ptz_state", "tf_static": "tf_static"}
 
 
-def listen(node: LakeNode, assembler: Assembler, settings: Settings, qos: Any, *roles: str) -> dict[str, str]:
-    """Subscribe, and give each role's full topic name."""
-
+def listen(node: LakeNode, assembler: Assembler, topics: Topics, qos: QoSProfile, *roles: str) -> dict[str, Input]:
     def take(role: str, message: Any) -> None:
         assembler.add(role, message, time.monotonic_ns())
 
     return {
-        role: node.create_subscription(
-            SENSOR_TYPES[role], getattr(settings.topics, role), partial(take, role), qos
-        ).topic_name
+        role: Input(
+            node,
+            getattr(topics, role) or DEFAULT_TOPICS[role],
+            _options(node, topics, role),
+            TFMessage if role == "tf_static" else SENSOR_TYPES.get(role),
+            ROLE_TYPES[role],
+            WITH_HISTORY if role == "tf_static" else qos,
+            partial(take, role),
+        )
         for role in roles
     }
+
+
+def _options(node: LakeNode, topics: Topics, role: str) -> list[str]:
+    """A topic that is neither named nor remapped is also sought in the namespaces of the images, nearest first."""
+    name = getattr(topics, role) or DEFAULT_TOPICS[role]
+    if getattr(topics, role) or node.resolve_topic_name(name) != node.resolve_topic_name(name, only_expand=True):
+        return [name]
+    image = PurePosixPath(base_topic(node.resolve_topic_name(topics.image or DEFAULT_TOPICS["image"])))
+    namespaces = [image, *image.parents][:-1]
+    if role == "pan":
+        return [name, *(f"{namespace}/{BESIDE_THE_CAMERA['zoom']}" for namespace in namespaces)]
+    return [*(f"{namespace}/{BESIDE_THE_CAMERA[role]}" for namespace in namespaces if role in BESIDE_THE_CAMERA), name]
 
 
 class NewestImage:
     """Hands on only the newest image, so that latency cannot grow, and counts the others."""
 
     def __init__(
-        self, node: LakeNode, assembler: Assembler, topic: str, qos: Any, on_frame: Callable[[Frame], None]
+        self,
+        node: LakeNode,
+        assembler: Assembler,
+        topics: Topics,
+        qos: QoSProfile,
+        on_picture: Callable[[Picture], None],
     ) -> None:
-        self._node, self._assembler, self._name, self._qos, self._on_frame = node, assembler, topic, qos, on_frame
-        self.topic: str = node.resolve_topic_name(topic)
+        self._node, self._assembler, self._on_picture = node, assembler, on_picture
         self.received = self.dropped = 0
         self.arrived = time.monotonic_ns()
-        self._waiting: Any = None
+        self._waiting: Picture | None = None
         self._just_came = False
         self._sequence: int | None = None
         self._guard = node.create_guard_condition(self._hand_on)
-        self._subscribe(CompressedImage if self.topic.endswith("/compressed") else Image)
-
-    def _subscribe(self, kind: Any) -> None:
-        self._subscription = self._node.create_subscription(kind, self._name, self._take, self._qos)
+        name = topics.image or DEFAULT_TOPICS["image"]
+        topic = node.resolve_topic_name(name)
+        options = [name, *(f"{topic}/{transport}" for transport in TRANSPORTS if base_topic(topic) == topic)]
+        usual = CompressedImage if topic.endswith("/compressed") else Image
+        self.input = Input(node, name, options, usual, ROLE_TYPES["image"], qos, self._take)
+        assembler.lenses.use_topic(topic)
 
     def _take(self, message: Any, info: dict[str, Any]) -> None:
         # A gap in the publisher's numbers is frames that the queue or the network lost. Not every RMW has them.
         sequence = info.get("publication_sequence_number")
-        if (
-            sequence
-            and self._sequence
-            and sequence > self._sequence + 1
-            and self._subscription.get_publisher_count() == 1
-        ):
+        if sequence and self._sequence and sequence > self._sequence + 1 and self.input.publishers() == 1:
             self.dropped += sequence - self._sequence - 1
-        self.dropped += self._waiting is not None
-        self._sequence, self._waiting, self._just_came = sequence, message, True
+        self._sequence, self._just_came = sequence, True
         self.received, self.arrived = self.received + 1, time.monotonic_ns()
+        for picture in self._assembler.pictures(message, self.arrived, self._node.get_clock().now().nanoseconds):
+            self.dropped += self._waiting is not None
+            self._waiting = picture
         self._guard.trigger()
 
     def _hand_on(self) -> None:
@@ -71,20 +95,14 @@ class NewestImage:
             self._just_came = False
             self._guard.trigger()
         elif self._waiting is not None:
-            message, self._waiting = self._waiting, None
-            self._on_frame(self._assembler.frame(message, self.arrived, self._node.get_clock().now().nanoseconds))
+            picture, self._waiting = self._waiting, None
+            self._on_picture(picture)
 
     def explain_silence(self) -> str:
-        """Also switches between raw and compressed, if the topic turns out to carry the other."""
-        for publisher in self._node.get_publishers_info_by_topic(self.topic)[:1]:
-            if (kind := IMAGE_TYPES.get(publisher.topic_type)) and kind is not self._subscription.msg_type:
-                self._node.destroy_subscription(self._subscription)
-                self._subscribe(kind)
-        topics = self._node.get_topic_names_and_types()
         others = [
-            name for name, kinds in topics if set(kinds) & IMAGE_TYPES.keys() and self._node.count_publishers(name)
+            name
+            for name, kinds in self._node.get_topic_names_and_types()
+            if kinds[0].rpartition("/")[2] in ROLE_TYPES["image"] and self._node.count_publishers(name)
         ]
-        others = [name for name in others if not name.endswith("/debug_image/compressed")]
-        return (
-            f"no image on {self.topic}; image topics that exist: {', '.join(others) or 'none'} (parameter image_topic)"
-        )
+        listed = ", ".join(name for name in others if not name.endswith("/debug_image/compressed")) or "none"
+        return f"no image on {self.input.topic}; image topics that exist: {listed} (parameter image_topic)"

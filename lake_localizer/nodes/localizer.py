@@ -1,16 +1,13 @@
 """localizer_node: images in, pose and place out."""
 
-import math
-
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from sensor_msgs.msg import NavSatFix
 from std_srvs.srv import Empty
 from vision_msgs.msg import Classification, ObjectHypothesis
 
+from lake_localizer.core.errors import UserError
 from lake_localizer.core.estimate import Estimate
-from lake_localizer.core.frame import Frame
-from lake_localizer.core.geo import MAP_FRAME
 from lake_localizer.core.pose import Pose
 from lake_localizer.localization.localizer import TIME_JUMP, Localizer
 from lake_localizer.nodes import convert
@@ -18,13 +15,10 @@ from lake_localizer.nodes.broadcaster import Broadcaster
 from lake_localizer.nodes.debug_image import DebugImage
 from lake_localizer.nodes.health import Health
 from lake_localizer.nodes.inputs import NewestImage, listen
+from lake_localizer.nodes.parameters import OWN_PARAMETERS, SETTING_PARAMETERS
 from lake_localizer.nodes.process import BEST_EFFORT, RELIABLE, WITH_HISTORY, LakeNode, run
 from lake_localizer.surveys.assembler import Assembler
-
-SETTING_PARAMETERS = {
-    "runtime": ("provider", "threads"),
-    "camera": ("fixed_pan_deg", "fixed_tilt_deg", "max_pan_age_s", "calibration"),
-}
+from lake_localizer.surveys.video import Picture
 
 
 class LocalizerNode(LakeNode):
@@ -32,18 +26,10 @@ class LocalizerNode(LakeNode):
         super().__init__("lake_localizer")
         model, settings = self.load()
         assert model
-        for section, keys in SETTING_PARAMETERS.items():
-            for key in keys:
-                settings = self.setting(settings, key, section, key)
-        use = self.parameter("use", ",".join(settings.use), "Sensors that help the camera: compass, gps or compass,gps")
+        settings = self.with_parameters(settings, SETTING_PARAMETERS)
+        use = self.parameter("use", ",".join(settings.use), OWN_PARAMETERS["use"].description)
         settings = settings.changed({"use": use.replace(",", " ").split()}, "the parameter use")
-        settings = self.with_topics(settings, "image", "camera_info", "pan", "fix", "heading")
-        qos = (
-            RELIABLE
-            if self.parameter("reliable", False, "Subscribe reliably, as large raw images need")
-            else BEST_EFFORT
-        )
-        self._map_name = self.parameter("map_frame", MAP_FRAME, "The name of the map frame")
+        qos, self._map_name = RELIABLE if self.own("reliable") else BEST_EFFORT, self.own("map_frame")
         self._localizer, self._assembler = Localizer(model, settings), Assembler(settings)
         self._newest_stamp, self._warning = 0, ""
 
@@ -55,17 +41,19 @@ class LocalizerNode(LakeNode):
         self._tf, self._debug = Broadcaster(self, self._map_name), DebugImage(self, model)
         self.create_subscription(PoseWithCovarianceStamped, "initialpose", self._seed, BEST_EFFORT)
         self.create_service(Empty, "~/reset", self._reset)
-        roles = ("pan", "camera_info", "fix", *(["heading"] if "compass" in settings.use else []))
-        topics = listen(self, self._assembler, settings, qos, *roles)
-        self._camera = NewestImage(self, self._assembler, settings.topics.image or "", qos, self._localize)
-        self._health = Health(self._camera, topics["pan"], model.map_frame)
+        roles = ("tf_static", "pan", "zoom", "camera_info", "fix", *(["heading"] if "compass" in settings.use else []))
+        self._inputs = listen(self, self._assembler, settings.topics, qos, *roles)
+        self._camera = NewestImage(self, self._assembler, settings.topics, qos, self._localize)
+        self._health = Health(self._camera, self._inputs, model.map_frame)
         self.every(1.0, self._diagnose)
         where = self._localizer.method.provider.removesuffix("ExecutionProvider")
         self.get_logger().info(
-            f"{model.manifest.method} model {model.name} on {where}, listening to {self._camera.topic}"
+            f"{model.manifest.method} model {model.name} on {where}, listening to {self._camera.input.topic}"
         )
 
-    def _localize(self, frame: Frame) -> None:
+    def _localize(self, picture: Picture) -> None:
+        self._assembler.rig.pans |= self._inputs["pan"].publishers() > 0
+        frame = self._assembler.frame_of(*picture)
         estimate = self._localizer.update(frame)
         late = self._newest_stamp - TIME_JUMP <= frame.stamp < self._newest_stamp
         if not late:  # a filter downstream needs stamps that never go back
@@ -87,11 +75,12 @@ class LocalizerNode(LakeNode):
         self._tf.send(estimate.stamp, pose)
 
     def _seed(self, message: PoseWithCovarianceStamped) -> None:
-        pose = convert.pose_of(message.pose.pose)
-        if message.header.frame_id in (self._map_name, "") and all(map(math.isfinite, pose)):
-            self._localizer.reset(pose)
-        else:
-            self.get_logger().warning(f"ignored an initial pose: it must be a valid pose in {self._map_name}")
+        try:
+            if message.header.frame_id not in (self._map_name, ""):
+                raise UserError(f"it must be a valid pose in {self._map_name}")
+            self._localizer.reset(convert.pose_of(message.pose.pose))
+        except UserError as error:
+            self.get_logger().warning(f"ignored an initial pose: {error}")
 
     def _reset(self, _: Empty.Request, response: Empty.Response) -> Empty.Response:
         self._localizer.reset()

@@ -14,21 +14,27 @@ from pathlib import Path
 from typing import Any
 
 from lake_localizer.core.errors import UserError, one_line
+from lake_localizer.core.geo import MAP_FRAME
 from lake_localizer.core.settings import Settings
 from lake_localizer.localization.model import Model
-from lake_localizer.surveys.topics import KINGFISHER_TOPICS
+from lake_localizer.nodes.parameters import DESCRIPTIONS, OWN_PARAMETERS, SENSOR_PARAMETERS, SETTING_PARAMETERS
+from lake_localizer.surveys.topics import DEFAULT_TOPICS
 
 LOCALIZERS = ("lake_localizer", "lake_localizer_second")
 GLOBAL_TOPICS = ("clock", "tf", "tf_static", "diagnostics", "rosout", "parameter_events")
-PATHS = ("model", "survey", "config", "compare", "out", "reference")
+PATHS = ("model", "survey", "config", "compare", "out", "reference", "calibration")
+ARGUMENTS = (*PATHS, "rviz", "rate", "start", "loop", "localizer", "namespace", "use_sim_time", "links", *DESCRIPTIONS)
 
 
 def plan(words: list[str]) -> dict[str, Any]:
     """`words` are `name:=value`, as on the command line of `ros2 launch`."""
     given = {name: value for name, _, value in (word.partition(":=") for word in words) if value}
+    if unknown := sorted(given.keys() - set(ARGUMENTS)):
+        raise UserError(f"there is no argument {unknown[0]}:=")
     paths = {name: str(Path(given[name]).expanduser().absolute()) for name in PATHS if name in given}
     settings = Settings().with_file(paths.get("config"))
     settings.changed({"use": given.get("use", "").replace(",", " ").split()}, "use:=")
+    forwarded = _parameters(given | paths, settings)
     rate, start = _number(given, "rate", 1.0), _number(given, "start", 0.0)
     rviz, loop, with_localizer = (
         _flag(given, "rviz", True),
@@ -56,13 +62,19 @@ def plan(words: list[str]) -> dict[str, Any]:
         return {name: paths[name] for name in names if name in paths}
 
     shared: dict[str, Any] = some("model", "config") | {"use_sim_time": _flag(given, "use_sim_time", False)}
-    localizer: dict[str, Any] = shared | ({"use": given["use"]} if "use" in given else {})
-    comparison = shared | some("compare", "out", "survey", "reference") | {"links": given.get("links", "")}
+    sensors = {name: value for name, value in forwarded.items() if name in SENSOR_PARAMETERS}
+    localizer, map_frame = shared | forwarded, forwarded.get("map_frame", MAP_FRAME)
+    comparison = shared | sensors | some("compare", "out", "survey", "reference")
+    comparison |= {"links": given.get("links", ""), "map_frame": map_frame}
     nodes: list[tuple[str, str, dict[str, Any]]] = []
     if replaying:  # whatever the settings call the boat's own topics, these are the replay's
-        localizer |= {f"{role}_topic": topic for role, topic in KINGFISHER_TOPICS.items()} | {"reliable": True}
+        topics = {f"{role}_topic": topic for role, topic in DEFAULT_TOPICS.items()}
+        localizer = {"reliable": True} | localizer | topics
         replay = (
-            shared | some("survey", "reference") | {"rate": rate, "start": start, "loop": loop, "use_sim_time": False}
+            shared
+            | sensors
+            | some("survey", "reference")
+            | {"rate": rate, "start": start, "loop": loop, "use_sim_time": False}
         )
         nodes.append(
             (
@@ -74,7 +86,7 @@ def plan(words: list[str]) -> dict[str, Any]:
     if with_localizer:
         nodes.append(("localizer_node", LOCALIZERS[0], localizer))
     if "compare" in paths:  # its origin may differ, so its frame has another name
-        second = localizer | {"model": paths["compare"], "map_frame": "lake_map_second", "tf": "none"}
+        second = localizer | {"model": paths["compare"], "map_frame": f"{map_frame}_second", "tf": "none"}
         nodes.append(("localizer_node", LOCALIZERS[1], second))
     nodes.append(("comparison_node", "comparison", comparison))
     isolated = replaying and namespace != "/"
@@ -83,8 +95,22 @@ def plan(words: list[str]) -> dict[str, Any]:
         "remappings": [(f"/{topic}", f"{namespace}/{topic}") for topic in GLOBAL_TOPICS if isolated],
         "nodes": nodes,
         "rviz": rviz,
+        "map_frame": map_frame,
         "rviz_sim_time": replaying or shared["use_sim_time"],
     }
+
+
+def _parameters(given: dict[str, str], settings: Settings) -> dict[str, Any]:
+    """Those of the localizer that were given, each as its own type."""
+    values: dict[str, Any] = {}
+    for name in given.keys() & SETTING_PARAMETERS:
+        section, key = SETTING_PARAMETERS[name].split(".")
+        values[name] = getattr(getattr(settings.changed({section: {key: given[name]}}, f"{name}:="), section), key)
+    for name in given.keys() & OWN_PARAMETERS:
+        default = OWN_PARAMETERS[name].default
+        read = _flag if isinstance(default, bool) else _number if isinstance(default, float) else dict.get
+        values[name] = read(given, name, default)
+    return values
 
 
 def _demo() -> dict[str, str]:

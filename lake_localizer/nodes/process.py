@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import rclpy
@@ -17,7 +17,7 @@ from rclpy.signals import SignalHandlerOptions
 from lake_localizer.core.errors import UserError, one_line
 from lake_localizer.core.settings import Settings
 from lake_localizer.localization.model import Model
-from lake_localizer.surveys.topics import KINGFISHER_TOPICS
+from lake_localizer.nodes.parameters import OWN_PARAMETERS
 
 RELIABLE = QoSProfile(depth=200)
 BEST_EFFORT = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -42,15 +42,20 @@ class LakeNode(Node):  # type: ignore[misc]
             raise UserError(f"the parameter {name} is {value!r}: give a number from {span[0]} to {span[1]}")
         return value
 
-    def setting(self, settings: Settings, name: str, section: str, key: str) -> Settings:
-        """Declare a parameter from a setting's own field, and apply it."""
-        part = getattr(settings, section)
-        field, current = type(part).model_fields[key], getattr(part, key)
-        bounds = [getattr(rule, side) for rule in field.metadata for side in ("ge", "gt", "le") if hasattr(rule, side)]
-        value = self.parameter(
-            name, "" if current is None and not bounds else current, field.description, tuple(bounds) or None
-        )
-        return settings if value in ("", None) else settings.changed({section: {key: value}}, f"the parameter {name}")
+    def own(self, name: str) -> Any:
+        return self.parameter(name, *OWN_PARAMETERS[name])
+
+    def with_parameters(self, settings: Settings, parameters: Mapping[str, str]) -> Settings:
+        """Declare a parameter for each of these settings, from the setting's own field, and apply it."""
+        for name, setting in parameters.items():
+            section, key = setting.split(".")
+            part = getattr(settings, section)
+            field, current = type(part).model_fields[key], getattr(part, key)
+            bounds = [getattr(rule, end) for rule in field.metadata for end in ("ge", "gt", "le") if hasattr(rule, end)]
+            default = "" if current is None and field.annotation == str | None else current
+            if (value := self.parameter(name, default, field.description, tuple(bounds) or None)) not in ("", None):
+                settings = settings.changed({section: {key: value}}, f"the parameter {name}")
+        return settings
 
     def load(self, needs_model: bool = True) -> tuple[Model | None, Settings]:
         config = self.parameter("config", "", "A YAML file of settings")
@@ -60,12 +65,6 @@ class LakeNode(Node):  # type: ignore[misc]
             raise UserError("no model: set the parameter model to a folder made by 'lake-localizer train'")
         model = Model(path) if path else None
         return model, model.settings(config) if model else settings
-
-    def with_topics(self, settings: Settings, *roles: str) -> Settings:
-        for role in roles:
-            named = getattr(settings.topics, role) or KINGFISHER_TOPICS[role]
-            settings = self.setting(settings.changed({"topics": {role: named}}), f"{role}_topic", "topics", role)
-        return settings
 
     def every(self, seconds: float, callback: Callable[[], None]) -> Any:
         """A timer that runs on whether or not simulated time does."""

@@ -24,6 +24,7 @@ from lake_localizer.core.geo import MapFrame
 from lake_localizer.core.pose import SECOND, Array
 from lake_localizer.nodes import convert
 from lake_localizer.nodes.inputs import SENSOR_TYPES
+from lake_localizer.nodes.parameters import SENSOR_PARAMETERS
 from lake_localizer.nodes.process import LATCHED, RELIABLE, WITH_HISTORY, LakeNode, run
 from lake_localizer.surveys.formats import open_survey
 from lake_localizer.surveys.messages import MessageMaker
@@ -48,6 +49,7 @@ class ReplayNode(LakeNode):
     def __init__(self) -> None:
         super().__init__("replay")
         model, settings = self.load(needs_model=False)
+        settings = self.with_parameters(settings, SENSOR_PARAMETERS)
         path = self.parameter("survey", "", "The survey to replay")
         self._rate = self.parameter("rate", 1.0, "Times real time; 0 waits for each status", (0, 1000))
         start = self.parameter("start", 0.0, "Seconds to skip", (0, 1e9))

@@ -5,9 +5,9 @@ from functools import cache
 import cv2
 import numpy as np
 
-from lake_localizer.core.lens import KINGFISHER_LENS
 from lake_localizer.core.pose import Array
-from lake_localizer.localization.keyframes.geometry import Optics
+from lake_localizer.geometry.lens import KINGFISHER_LENS
+from lake_localizer.geometry.optics import Optics
 from lake_localizer.simulation import drawings
 from lake_localizer.simulation.lake import Lake, Thing, clouds
 from lake_localizer.simulation.weather import Weather

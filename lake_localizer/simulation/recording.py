@@ -17,11 +17,11 @@ from lake_localizer.core.errors import UserError
 from lake_localizer.core.estimate import seconds_text
 from lake_localizer.core.frame import Fix, Frame
 from lake_localizer.core.images import EncodedImage, to_jpeg
-from lake_localizer.core.lens import KINGFISHER_LENS
 from lake_localizer.core.outputs import kind_of, whole_file, whole_folder
 from lake_localizer.core.pose import SECOND, Mount
 from lake_localizer.core.progress import progress
-from lake_localizer.core.settings import Position, Settings
+from lake_localizer.core.settings import KINGFISHER_CAMERA, Position, Settings
+from lake_localizer.geometry.lens import KINGFISHER_LENS
 from lake_localizer.simulation.alterations import altered
 from lake_localizer.simulation.camera import TILT, Camera
 from lake_localizer.simulation.lake import CENTRE, Lake
@@ -87,7 +87,7 @@ def simulate(out: Path, scenario: Scenario, settings: Settings) -> None:
                 camera,
                 ((tick, int(stamps[tick])) for tick in ticks),
                 set(shots.tolist()),
-                settings.camera.position,
+                settings.camera.position or KINGFISHER_CAMERA,
             ),
         )
         if changes:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from lake_localizer.core.pose import Array, moved, wrap
-from lake_localizer.core.settings import Gps
+from lake_localizer.core.settings import KINGFISHER_ANTENNA
 from lake_localizer.simulation.lake import Lake
 
 TICKS_PER_SECOND = 10
@@ -46,6 +46,6 @@ def sail(lake: Lake, laps: float, gps_error: float, compass_error: float, rng: n
         poses=poses,
         pans=STARBOARD * (1 - 2 * (beside_island + 1).clip(0, 1)),
         sway=np.column_stack([wander(0.004, 2), wander(0.004, 2)]),
-        fixes=moved(poses, Gps().position)[:, :2] + np.column_stack(noise),
+        fixes=moved(poses, KINGFISHER_ANTENNA)[:, :2] + np.column_stack(noise),
         headings=wrap(yaw + wander(np.radians(compass_error), 100)),
     )

@@ -32,9 +32,11 @@ class Bench:
             *paths, test = paths
         elif test and any(test.samefile(path) for path in paths) and not (test / "TestSplit.txt").exists():
             raise UserError(f"{test} cannot be both trained on and held out: name it only after --test")
-        self.trained_on, self._manifest = start_model(paths, settings, "")
+        self.trained_on, self._manifest = start_model(
+            [open_survey(path, settings, True) for path in paths], settings, ""
+        )
         self.settings, self._networks, self._cache = self._manifest.settings, networks, cache
-        tested = read_labels([open_survey(test, settings)], self.settings)[0] if test else []
+        tested = read_labels([open_survey(test, settings)], self.settings, self._manifest.view)[0] if test else []
         everything = Samples.of(self.trained_on + tested)
         self.frames = everything.take(everything.surveys < len(paths))
         self.held_out = everything.take(everything.surveys == len(paths))

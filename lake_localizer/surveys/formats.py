@@ -1,5 +1,6 @@
 """Tell which kind of survey a path is."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from lake_localizer.core.errors import UserError
@@ -44,3 +45,12 @@ def open_survey(path: Path | str, settings: Settings | None = None, training: bo
             raise UserError(f"{path} holds {len(nested)} Symphony surveys: name each, as in {nested[0].parent}")
     kinds = "a ROS bag, a Symphony folder or archive, a 7-Scenes scene, or a folder of images with a poses.csv"
     raise UserError(f"{path} is not a survey: name {kinds}")
+
+
+def open_surveys(paths: Sequence[Path], settings: Settings, out: Path, training: bool = False) -> list[Survey]:
+    """Those that a command reads, which must not write its `out` into any of them."""
+    surveys = [open_survey(path, settings, training) for path in paths]
+    for survey in surveys:
+        if out.resolve().is_relative_to(survey.path.resolve()):
+            raise UserError(f"{out} would become part of the survey {survey.path}: write it elsewhere")
+    return surveys

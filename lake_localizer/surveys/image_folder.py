@@ -1,5 +1,6 @@
 """Surveys that list images with the camera's own poses: a folder with a `poses.csv`, or 7-Scenes."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,17 +23,20 @@ SEQUENCE_SPACING_S = 10_000
 
 
 class ListedImages(Survey):
+    lists_poses = True
+
     def __init__(self, path: Path, settings: Settings, images: list[Path], track: Track) -> None:
         super().__init__(path, settings)
         self._images, self._track = images, track
+        self._roll = math.radians(settings.camera.roll_deg or 0.0)
         self.frame_count, self.duration_s = len(images), float(np.ptp(track.stamps)) / SECOND
 
     def _read(self, assembler: Assembler) -> Iterator[Frame]:
         for path, stamp in zip(self._images, self._track.stamps.tolist(), strict=True):
-            yield replace(assembler.frame_of(image_file(path), stamp, stamp), mount=Mount())
+            yield replace(assembler.frame_of(image_file(path), stamp, stamp), mount=Mount(roll=self._roll))
 
     def _label(self, log: SensorLog) -> Reference:
-        return reference_from_poses(log, self._track)
+        return reference_from_poses(log, self._track, self._roll)
 
 
 class ImageFolder(ListedImages):

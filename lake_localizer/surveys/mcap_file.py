@@ -79,7 +79,7 @@ class McapFile:
 
     def _topic(self, channel: records.Channel, schema: records.Schema | None) -> Topic:
         kind, definition = (schema.name, schema.data.decode(errors="replace")) if schema else ("", "")
-        return self.topics.setdefault(channel.topic, Topic(kind, 0, definition))
+        return self.topics.setdefault(channel.topic, Topic(kind, 0, definition, channel.message_encoding == "ros1"))
 
     def _records(self, stream: IO[bytes]) -> Iterator[records.McapRecord]:
         whole_until = 0

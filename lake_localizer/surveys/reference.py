@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lake_localizer.core.frame import NO_PAN, ZOOMED, is_zoomed
+from lake_localizer.core.frame import NO_PAN, WIDEST_ZOOM, ZOOMED, is_zoomed, zooms_differ
 from lake_localizer.core.geo import MapFrame
-from lake_localizer.core.lens import Lens
-from lake_localizer.core.pose import Array, moved
+from lake_localizer.core.pose import Array, Mount, moved
 from lake_localizer.core.settings import Settings
 from lake_localizer.core.track import Track, interpolate
+from lake_localizer.geometry.lens import Lens
 from lake_localizer.surveys import conventions, gps_track
-from lake_localizer.surveys.readings import true_heading
+from lake_localizer.surveys.headings import STUCK, true_heading
+from lake_localizer.surveys.rig import Choice
 from lake_localizer.surveys.sensor_log import SensorLog, Shot
 
 SWING = np.radians(2)
@@ -29,16 +30,26 @@ class Reference:
     sensors: tuple[str, ...] = ()  # which of gps and compass it comes from
     lens: Lens | None = None
     zoom: float | None = None
+    roll: float = 0.0
     skipped: Counter[str] = field(default_factory=Counter)
     notices: list[str] = field(default_factory=list)
     clashes: list[str] = field(default_factory=list)
+    mounts: dict[str, Choice] = field(default_factory=dict)  # by the setting that would override each
+    # As the sensors declare them, or NaN: east, east with north, and north, in m²; and rad².
+    position_covariances: Array = field(init=False)
+    heading_variances: Array = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.position_covariances = np.full((len(self.base.stamps), 3), np.nan)
+        self.heading_variances = np.full(len(self.base.stamps), np.nan)
 
 
-def reference_from_poses(log: SensorLog, track: Track) -> Reference:
+def reference_from_poses(log: SensorLog, track: Track, roll: float) -> Reference:
     """For surveys that list the camera's own poses."""
     reference = Reference(track, track, skipped=log.skipped)
     shots = log.series["image"].values
     reference.lens = next((shot.lens for shot in shots if shot.lens), None)
+    reference.roll = roll
     _withhold(reference, shots, track.poses, {"no recorded pose": ~track.known})
     return reference
 
@@ -56,7 +67,9 @@ def reference_from_sensors(log: SensorLog, settings: Settings) -> Reference:
         course = _locate(reference, log, times, settings)
     zoomed = _find_zoom(reference, shots)
     base = reference.base.poses
-    cameras = moved(base, settings.camera.position, -pan)
+    mounts = [shot.mount for shot in shots if shot.mount] or log.series["pan"].values or [Mount()]
+    reference.roll = mounts[0].roll
+    cameras = moved(base, [(shot.mount or mounts[0]).position for shot in shots], -pan)
     faults = {
         "no GPS fix": np.isnan(base[:, 0]),
         "no heading": np.isnan(base[:, 3]),
@@ -65,8 +78,9 @@ def reference_from_sensors(log: SensorLog, settings: Settings) -> Reference:
         ZOOMED: zoomed,
     }
     _withhold(reference, shots, cameras, faults)
-    focal = reference.lens.focal if reference.lens else 1.0
-    if clash := conventions.check_pan(log.pairs, reference.camera.poses, course, focal, settings.camera):
+    if clash := conventions.check_camera(
+        log.pairs, reference.camera.poses, course, settings.camera, len(times["pan"]) > 0
+    ):
         reference.clashes.append(clash)
     return reference
 
@@ -74,29 +88,46 @@ def reference_from_sensors(log: SensorLog, settings: Settings) -> Reference:
 def _locate(reference: Reference, log: SensorLog, times: dict[str, Array], settings: Settings) -> Array:
     """Fill in the boat's track, and give its course."""
     at, gap = times["image"], settings.gps.max_gap_s
-    latitudes, longitudes = np.array(log.series["fix"].values).T
+    fixes = log.series["fix"].values
+    latitudes, longitudes = np.array([fix[:2] for fix in fixes]).T
     frame = MapFrame.near(latitudes, longitudes)
     points = np.nan_to_num(np.column_stack(frame.to_map(latitudes, longitudes)), posinf=1e9, neginf=-1e9)
     keep = gps_track.plausible(times["fix"], points)
     reference.skipped += Counter({"fix far off the track": int((~keep).sum())})
     fix_times, points = times["fix"][keep], points[keep]
     course = gps_track.course(at, fix_times, points, gap)
-    if readings := log.series["heading"].values:
-        seconds = np.unique(times["heading"].astype(int), return_index=True)[1]
-        sampled_course = gps_track.course(times["heading"][seconds], fix_times, points, gap)
-        compass, clash = conventions.check_compass(np.array(readings)[seconds], sampled_course, settings.compass)
-        reference.clashes += [clash] if clash else []
-        reference.sensors = ("gps", "compass")
-        yaw = interpolate(at, times["heading"], true_heading(readings, compass), gap, REACH_S, angle=True)
-    else:
+    yaw = _headings(reference, log, times, gps_track.course(times["heading"], fix_times, points, gap), settings)
+    reference.sensors = ("gps",) if yaw is None else ("gps", "compass")
+    if yaw is None:
         reference.notices.append("no compass: the heading is the GPS course, known only while the boat moves")
-        reference.sensors, yaw = ("gps",), course
-    x, y = (interpolate(at, fix_times, axis, gap, REACH_S) for axis in points.T)
-    antenna = np.column_stack([x, y, np.full(len(at), settings.gps.position[2]), yaw])
-    base = moved(antenna, np.negative(settings.gps.position))
+    declared = np.array([fix.covariance or (np.nan,) * 3 for fix in fixes])[keep]
+    x, y, *covariances = (interpolate(at, fix_times, axis, gap, REACH_S) for axis in (*points.T, *declared.T))
+    reference.position_covariances = np.column_stack(covariances)
+    antennas = np.array([shot.antenna for shot in log.series["image"].values])
+    base = moved(np.column_stack([x, y, antennas[:, 2], course if yaw is None else yaw]), -antennas)
     base[np.isnan(x)] = np.nan
     reference.base = Track(reference.base.stamps, base, frame)
     return course
+
+
+def _headings(
+    reference: Reference, log: SensorLog, times: dict[str, Array], course: Array, settings: Settings
+) -> Array | None:
+    """Each frame's yaw, or None without a working compass. `course` is that at each of its readings."""
+    if not (headings := log.series["heading"].values):
+        return None
+    angles, variances = np.array([(heading.angle, heading.variance or np.nan) for heading in headings]).T
+    works = ~conventions.stuck(times["heading"], angles, course)
+    reference.skipped += Counter({STUCK: int((~works).sum())})
+    if not works.any():
+        return None
+    at, when, gap = times["image"], times["heading"][works], settings.gps.max_gap_s
+    angles, seconds = angles[works], np.unique(when.astype(int), return_index=True)[1]
+    meant = headings[0].readings(settings.compass)
+    compass, clash = conventions.check_compass(angles[seconds], course[works][seconds], meant)
+    reference.clashes += [clash] if clash else []
+    reference.heading_variances = interpolate(at, when, variances[works], gap, REACH_S)
+    return interpolate(at, when, true_heading(angles, compass), gap, REACH_S, angle=True)
 
 
 def _pans(log: SensorLog, times: dict[str, Array], settings: Settings) -> tuple[Array, Array]:
@@ -119,6 +150,8 @@ def _find_zoom(reference: Reference, shots: list[Shot]) -> Array:
         reference.lens = lenses.most_common(1)[0][0]
     if zooms := Counter(shot.mount.zoom for shot in shots if shot.mount and shot.mount.zoom):
         reference.zoom = zooms.most_common(1)[0][0]
+        if zooms_differ(reference.zoom, WIDEST_ZOOM):
+            reference.notices.append("the camera is zoomed in: its lens must have been calibrated at that zoom")
     return np.array([is_zoomed(shot.lens, shot.mount, reference.lens, reference.zoom) for shot in shots])
 
 

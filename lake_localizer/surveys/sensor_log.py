@@ -8,10 +8,10 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from lake_localizer.core.errors import Unusable, UserError
-from lake_localizer.core.frame import Frame
-from lake_localizer.core.images import Image
-from lake_localizer.core.lens import Lens
+from lake_localizer.core.frame import Frame, check_image
 from lake_localizer.core.pose import SECOND, Array, Mount
+from lake_localizer.core.settings import Position
+from lake_localizer.geometry.lens import Lens
 
 CLOCK_TOLERANCE_S = 1.0
 SAMPLE_PAIRS = 16
@@ -30,6 +30,7 @@ class Shot:
 
     mount: Mount | None
     lens: Lens | None
+    antenna: Position
     fault: str
 
 
@@ -39,13 +40,11 @@ class SensorLog:
         self.skipped: Counter[str] = Counter()
         self.notices: list[str] = []
         # A few pairs of images, a second apart and spread over the survey, show which way the shore moves.
-        self.pairs: list[tuple[int, Image, int, Image]] = []
+        self.pairs: list[tuple[int, Frame, int, Frame]] = []
         self._first_of_pair: tuple[int, Frame] | None = None
         self._pair_stride = 1
 
     def add(self, role: str, stamp: int, received: int, value: Any) -> None:
-        if role == "camera_info":
-            return
         series = self.series[role]
         if role == "image":
             value = self._shot(len(series.values), value)
@@ -55,19 +54,19 @@ class SensorLog:
 
     def _shot(self, number: int, frame: Frame) -> Shot:
         try:
-            frame.image.size()
+            check_image(frame.image, frame.lens)
         except Unusable as fault:
-            return Shot(frame.mount, frame.lens, str(fault))
+            return Shot(frame.mount, frame.lens, frame.antenna, str(fault))
         if self._first_of_pair is None:
             if not self.pairs or number >= self.pairs[-1][0] + self._pair_stride:
                 self._first_of_pair = number, frame
         elif abs(frame.stamp - self._first_of_pair[1].stamp) >= 0.9 * SECOND:
-            self.pairs.append((self._first_of_pair[0], self._first_of_pair[1].image, number, frame.image))
+            self.pairs.append((*self._first_of_pair, number, frame))
             self._first_of_pair = None
             if len(self.pairs) == 2 * SAMPLE_PAIRS:
                 self.pairs = self.pairs[::2]
                 self._pair_stride = self.pairs[-1][0] // (SAMPLE_PAIRS - 1)
-        return Shot(frame.mount, frame.lens, "")
+        return Shot(frame.mount, frame.lens, frame.antenna, "")
 
     def times(self) -> defaultdict[str, Array]:
         """Seconds on one clock: the header stamps if they are sound, or else the times when the recorder got them."""

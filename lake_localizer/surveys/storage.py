@@ -95,7 +95,8 @@ class Ros1File:
         self.topics: dict[str, Topic] = {}
         with self._reader() as reader:
             for link in reader.connections:
-                self.topics.setdefault(link.topic, Topic(link.msgtype, 0, link.msgdef.data)).count += link.msgcount
+                topic = Topic(link.msgtype, 0, link.msgdef.data, ros1=True)
+                self.topics.setdefault(link.topic, topic).count += link.msgcount
             self.span = (reader.start_time, reader.end_time) if reader.message_count else None
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]:

@@ -12,6 +12,7 @@ from lake_localizer.core.images import MAX_IMAGE_BYTES, TOO_LARGE, EncodedImage
 from lake_localizer.core.outputs import kind_of
 from lake_localizer.core.settings import Settings
 from lake_localizer.surveys.assembler import Assembler
+from lake_localizer.surveys.cures import explained
 from lake_localizer.surveys.reference import Reference, reference_from_sensors
 from lake_localizer.surveys.sensor_log import SensorLog
 from lake_localizer.surveys.topics import Roles, Topic
@@ -21,6 +22,7 @@ SIMULATED = "simulated survey"
 
 class Survey(ABC):
     format: str
+    lists_poses = False  # the camera's own, so that no mount applies
 
     def __init__(self, path: Path, settings: Settings) -> None:
         self.path, self.settings = path, settings
@@ -53,7 +55,16 @@ class Survey(ABC):
         for _ in self._read(assembler):
             pass
         log.skipped += assembler.skipped
-        return self._label(log)
+        reference = self._label(log)
+        reference.mounts = {} if self.lists_poses else assembler.rig.choices
+        return reference
+
+    def why_unlabelled(self) -> str | None:
+        """The cause and the cure, if no frame has a label."""
+        reference = self.reference()
+        if reference.camera.known.any():
+            return None
+        return f"no frame{' with a pose' * bool(len(reference.base.stamps))} {explained(reference.skipped)}"
 
     def _label(self, log: SensorLog) -> Reference:
         return reference_from_sensors(log, self.settings)

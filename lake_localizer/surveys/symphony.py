@@ -6,7 +6,6 @@ import tarfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache, partial
 from pathlib import Path
@@ -20,11 +19,12 @@ from pyproj.exceptions import CRSError
 from lake_localizer.core.errors import Unusable, UserError, one_line
 from lake_localizer.core.frame import Frame
 from lake_localizer.core.images import MAX_IMAGE_BYTES, EncodedImage
-from lake_localizer.core.lens import KINGFISHER_LENS, Lens
 from lake_localizer.core.pose import SECOND
 from lake_localizer.core.settings import Settings
+from lake_localizer.geometry.lens import KINGFISHER_LENS, Lens
 from lake_localizer.surveys.assembler import Assembler
-from lake_localizer.surveys.readings import make_fix, make_mount
+from lake_localizer.surveys.headings import make_heading
+from lake_localizer.surveys.readings import PanTilt, make_fix
 from lake_localizer.surveys.survey import Survey, image_file
 
 TABLE = "image_auxilliary.csv"
@@ -62,13 +62,13 @@ class Symphony(Survey):
         longitudes, latitudes = grid(np.where(northings == 0, np.nan, eastings), northings, inverse=True)
         for (stamp, values), latitude, longitude in zip(rows, latitudes, longitudes, strict=True):
             _, seq, _, _, theta, pan, tilt, fx, fy, cx, cy, width, height, *_ = values
-            for role, read in (
-                ("camera_info", partial(_lens, Lens(int(width), int(height), fx, fy, cx, cy))),
-                ("pan", partial(make_mount, pan, tilt, None, self.settings.camera)),
-                ("fix", partial(make_fix, latitude, longitude)),
-                ("heading", partial(float, theta)),
-            ):
-                assembler.add_reading(role, read, stamp, stamp)
+            assembler.lenses.declare(_lens(int(width), int(height), fx, fy, cx, cy))
+            with assembler.counting():
+                assembler.add_pan(PanTilt(pan, tilt), stamp, stamp)
+            with assembler.counting():
+                assembler.add_fix(make_fix(latitude, longitude), stamp, stamp)
+            with assembler.counting():
+                assembler.add_heading(make_heading(theta), stamp, stamp)
             if int(seq) in images:
                 yield assembler.frame_of(images[int(seq)](), stamp, stamp)
             else:
@@ -98,9 +98,11 @@ def _contents(path: Path, opening: object) -> Contents:
     return contents
 
 
-def _lens(listed: Lens) -> Lens | None:
+@lru_cache(maxsize=16)
+def _lens(width: int, height: int, fx: float, fy: float, cx: float, cy: float) -> Lens | None:
     """The table has no distortion; the dataset's one camera is the Kingfisher's."""
-    return replace(listed, distortion=KINGFISHER_LENS.distortion) if listed.calibrated else None
+    lens = Lens(width, height, fx, fy, cx, cy, KINGFISHER_LENS.distortion)
+    return lens if lens.calibrated else None
 
 
 def _seq(name: str) -> int | None:

@@ -1,15 +1,20 @@
 """The labelled frames of the training surveys, checked and put into one map frame."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from lake_localizer.core.errors import UserError
+from lake_localizer.core.errors import Unusable, UserError
+from lake_localizer.core.frame import Frame, zooms_differ
 from lake_localizer.core.geo import MapFrame
+from lake_localizer.core.images import UnusableImage
 from lake_localizer.core.pose import SECOND, Array, is_new_view
 from lake_localizer.core.progress import progress
 from lake_localizer.core.settings import Settings
+from lake_localizer.geometry.lens import Lens
+from lake_localizer.geometry.reprojection import MIN_COVERAGE, coverage_of, upright, view_of
 from lake_localizer.localization.model import TrainingSurvey
 from lake_localizer.surveys.survey import Survey
 
@@ -24,6 +29,15 @@ class Labelled:
     numbers: Array  # of the labelled frames
     stamps: Array
     cameras: Array
+    view: Lens | None = None  # the model's
+
+    def frames(self, rows: Array) -> Iterator[Frame]:
+        """These of the labelled frames, as the model sees them."""
+        for frame in self.survey.frames(self.numbers[rows].tolist()):
+            try:
+                yield upright(frame, self.view, self.survey.reference().lens)
+            except Unusable as reason:
+                yield replace(frame, image=UnusableImage(str(reason)))
 
     def record(self) -> TrainingSurvey:
         reference = self.survey.reference()
@@ -50,17 +64,23 @@ class Labelled:
         return np.array(kept)
 
 
-def read_labels(surveys: list[Survey], settings: Settings) -> tuple[list[Labelled], MapFrame | None]:
+def read_labels(
+    surveys: list[Survey], settings: Settings, view: Lens | None = None
+) -> tuple[list[Labelled], MapFrame | None]:
+    """`view` is that of an existing model. A new one takes its view from the first survey that has a lens."""
     references = [survey.reference() for survey in progress(surveys, "Reading the surveys' sensors")]
     pairs = list(zip(surveys, references, strict=True))
     if clashes := [f"{survey.path}: {clash}" for survey, reference in pairs for clash in reference.clashes]:
         cure = "Put each setting into a YAML file named like its survey, beside it, or into --config for all."
         raise UserError("\n".join([*clashes, cure]))
+    for survey in surveys:
+        if cause := survey.why_unlabelled():
+            raise UserError(f"{survey.path} has {cause}")
+    view = view or next((view_of(each.lens, each.roll) for each in references if each.lens), None)
     for survey, reference in pairs:
-        if not reference.camera.known.any():
-            reasons = ", ".join(f"{reason}: {count}" for reason, count in reference.skipped.most_common(3))
-            cure = "for a fixed camera set camera.fixed_pan_deg" if "pan" in reasons else "leave it out"
-            raise UserError(f"{survey.path} has no frame with a pose ({reasons}): {cure}")
+        if view and reference.lens and (share := coverage_of(reference.lens, reference.roll, view)) < MIN_COVERAGE:
+            cure = "name the survey with the narrowest lens first, in a new model"
+            raise UserError(f"the camera of {survey.path} sees only {share:.0%} of the model's view: {cure}")
     frames = [reference.camera.frame for reference in references if reference.camera.frame]
     map_frame = MapFrame(*settings.origin) if settings.origin else None
     if frames and not map_frame:
@@ -69,7 +89,7 @@ def read_labels(surveys: list[Survey], settings: Settings) -> tuple[list[Labelle
     for survey, reference in pairs:
         track = reference.camera.to(map_frame) if frames else reference.camera
         numbers = np.flatnonzero(track.known)
-        labelled.append(Labelled(survey, numbers, track.stamps[numbers], track.poses[numbers]))
+        labelled.append(Labelled(survey, numbers, track.stamps[numbers], track.poses[numbers], view))
     if frames:
         check_one_lake({str(each.survey.path): each.cameras for each in labelled}, settings)
         if (far := np.hypot(*labelled[0].cameras[:, :2].T).min()) > MAX_ORIGIN_DISTANCE_M:
@@ -90,6 +110,14 @@ def check_one_lake(routes: dict[str, Array], settings: Settings) -> None:
             raise UserError(f"{waiting[0][0]} is {gaps[0] / 1000:,.1f} km from {first}: {cure}")
         joined = np.vstack([joined, *(points for (_, points), close in zip(waiting, near, strict=True) if close)])
         waiting = [route for route, close in zip(waiting, near, strict=True) if not close]
+
+
+def check_one_zoom(labelled: list[Labelled], zoom: float | None) -> None:
+    """`camera_info` does not follow the zoom, so at most one zoom can have the lens that it gives."""
+    for each in labelled:
+        if zoom and (own := each.survey.reference().zoom) and zooms_differ(own, zoom):
+            cure = "leave it out, or give it camera.zoom and a camera.calibration made at that zoom"
+            raise UserError(f"{each.survey.path} was recorded at another zoom than the model's first survey: {cure}")
 
 
 def usual_speed(labelled: list[Labelled]) -> float:

@@ -1,44 +1,66 @@
 """Surveys in, a model folder out."""
 
+import os
+from contextlib import nullcontext
 from pathlib import Path
 
 from lake_localizer.core.errors import UserError
+from lake_localizer.core.frame import WIDEST_ZOOM
+from lake_localizer.core.locks import sole_writer
 from lake_localizer.core.outputs import check_folder, whole_folder
 from lake_localizer.core.settings import Settings
+from lake_localizer.geometry.lens import Lens
 from lake_localizer.localization.model import Manifest, Model, save_manifest
-from lake_localizer.surveys.formats import open_survey
+from lake_localizer.surveys.formats import open_surveys
+from lake_localizer.surveys.survey import Survey
 from lake_localizer.training.cache import cache_beside
 from lake_localizer.training.keyframes.build import build
-from lake_localizer.training.labels import Labelled, check_one_lake, read_labels, usual_speed, view_spacing
+from lake_localizer.training.labels import (
+    Labelled,
+    check_one_lake,
+    check_one_zoom,
+    read_labels,
+    usual_speed,
+    view_spacing,
+)
 
 
 def train(
     paths: list[Path], out: Path, settings: Settings, method: str = "keyframes", overwrite: bool = False
 ) -> Manifest | None:
     """Under torchrun, every process but the first gives None."""
-    check_folder(out, "model", overwrite)
-    labelled, manifest = start_model(paths, settings, method)
-    if method != "keyframes":
-        from lake_localizer.training.networks.build import train_network
+    # The lock also covers the cache. Under torchrun, the first process holds it for all.
+    with sole_writer(out) if os.environ.get("RANK", "0") == "0" else nullcontext():
+        check_folder(out, "model", overwrite)
+        labelled, manifest = start_model(open_surveys(paths, settings, out, training=True), settings, method)
+        if method != "keyframes":
+            from lake_localizer.training.networks.build import train_network
 
-        return manifest if train_network(out, manifest, labelled, overwrite) else None
-    with cache_beside(out) as cache, whole_folder(out, "model", overwrite) as folder:
-        build(folder, manifest, labelled, cache, None)
-        save_manifest(folder, manifest)
+            return manifest if train_network(out, manifest, labelled, overwrite) else None
+        with cache_beside(out) as cache, whole_folder(out, "model", overwrite) as folder:
+            build(folder, manifest, labelled, cache, None)
+            save_manifest(folder, manifest)
     return manifest
 
 
-def add(paths: list[Path], base: Model, settings: Settings) -> Manifest:
+def add(paths: list[Path], out: Path, config: Path | None = None) -> Manifest:
     """Extend a model in place. Its origin, encoder and projection stay as they are."""
+    with sole_writer(out):  # from before the model is read, or another run's survey would be lost
+        return _add(paths, Model(out), config)
+
+
+def _add(paths: list[Path], base: Model, config: Path | None) -> Manifest:
     if base.manifest.method != "keyframes":
         raise UserError(f"--add extends only a keyframes model, and {base.path} is a {base.manifest.method}")
     check_folder(base.path, "model")
-    labelled, added = start_model(paths, settings, "keyframes")
-    if added.origin != base.manifest.origin:
+    settings, manifest = base.settings(config), base.manifest.model_copy(deep=True)
+    surveys = open_surveys(paths, settings, base.path, training=True)
+    labelled, added = start_model(surveys, settings, "keyframes", manifest.view or manifest.lens)
+    if added.origin != manifest.origin:
         raise UserError(f"{base.path} was trained without GPS: add surveys with x and y in its own coordinates")
     if base.map_frame:
         check_one_lake({str(base.path): base.poses} | {str(e.survey.path): e.cameras for e in labelled}, settings)
-    manifest = base.manifest.model_copy(deep=True)
+    check_one_zoom(labelled, manifest.zoom or WIDEST_ZOOM)
     manifest.surveys += added.surveys
     _check_distinct(manifest)
     with cache_beside(base.path) as cache, whole_folder(base.path, "model") as folder:
@@ -47,10 +69,11 @@ def add(paths: list[Path], base: Model, settings: Settings) -> Manifest:
     return manifest
 
 
-def start_model(paths: list[Path], settings: Settings, method: str) -> tuple[list[Labelled], Manifest]:
+def start_model(
+    surveys: list[Survey], settings: Settings, method: str, view: Lens | None = None
+) -> tuple[list[Labelled], Manifest]:
     """The labelled surveys, and the part of the manifest that does not depend on the method."""
-    surveys = [open_survey(path, settings, training=True) for path in paths]
-    labelled, map_frame = read_labels(surveys, settings)
+    labelled, map_frame = read_labels(surveys, settings, view)
     origin = (map_frame.latitude, map_frame.longitude) if map_frame else None
     references = [survey.reference() for survey in surveys]
     # The lens is in the manifest, so the model needs no file outside itself; and sensors help only when asked.
@@ -61,10 +84,12 @@ def start_model(paths: list[Path], settings: Settings, method: str) -> tuple[lis
         settings=saved,
         surveys=[each.record() for each in labelled],
         lens=next((reference.lens for reference in references if reference.lens), None),
+        view=labelled[0].view,
         zoom=next((reference.zoom for reference in references if reference.zoom), None),
         speed=usual_speed(labelled),
         spacing=view_spacing(labelled, settings),
     )
+    check_one_zoom(labelled, manifest.zoom)
     _check_distinct(manifest)
     return labelled, manifest
 

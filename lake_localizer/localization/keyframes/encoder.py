@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lake_localizer.core.images import resized
 from lake_localizer.core.pose import Array
 from lake_localizer.core.settings import Runtime
 from lake_localizer.localization.sessions import Graph
@@ -11,6 +12,7 @@ from lake_localizer.localization.sessions import Graph
 ROWS, COLUMNS, PATCH = 11, 16, 14
 IMAGE_SIZE = (COLUMNS * PATCH, ROWS * PATCH)
 DIMENSIONS = 128
+ALL_PATCHES = np.ones((ROWS, COLUMNS), bool)
 FLOAT_GRAPH, INT8_GRAPH = "encoder.onnx", "encoder.int8.onnx"
 PROJECTION_GRAPH, PRODUCT_GRAPH = "projection.onnx", "product.onnx"
 # A descriptor is a unit vector times SCALE, in 7 bits, so that no CPU saturates on a sum of two products.
@@ -28,11 +30,18 @@ def centred(tokens: Array) -> Array:
     return np.asarray(tokens - tokens.mean(-2, keepdims=True))
 
 
+def seen_patches(coverage: Array | None) -> Array:
+    """Which patches lie mostly in the part of a reprojected image that the camera saw."""
+    return ALL_PATCHES if coverage is None else resized(coverage * 1.0, (COLUMNS, ROWS)) > 0.5
+
+
 class Projection:
     """Tokens to descriptors, stored as unsigned bytes around ZERO."""
 
     def __init__(self, folder: Path) -> None:
         self._graph = Graph(folder / PROJECTION_GRAPH, Runtime(threads=1))
 
-    def __call__(self, tokens: Array) -> Array:
-        return (np.rint(self._graph(centred(tokens)) * SCALE).clip(-LIMIT, LIMIT) + ZERO).astype(np.uint8)
+    def __call__(self, tokens: Array, seen: Array = ALL_PATCHES) -> Array:
+        """A patch that was not `seen` is all zeros, and so like no other."""
+        descriptors = self._graph(centred(tokens)) * seen[..., None]
+        return (np.rint(descriptors * SCALE).clip(-LIMIT, LIMIT) + ZERO).astype(np.uint8)

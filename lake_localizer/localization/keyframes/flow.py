@@ -6,12 +6,16 @@ import numpy as np
 from lake_localizer.core.pose import Array
 
 MIN_CORNERS = 12
+WINDOW = 13  # pixels
 
 
-def corners(image: Array, count: int) -> Array:
-    """Spots that can be followed, spread over the image."""
-    apart = 0.6 * np.sqrt(image.size / count)
-    found = cv2.goodFeaturesToTrack(image, count, 0.01, apart)
+def corners(image: Array, count: int, coverage: Array | None = None) -> Array:
+    """Spots that can be followed, spread over the part of the image that the camera saw."""
+    area, mask = float(image.size), None
+    if coverage is not None:
+        mask = cv2.erode(cv2.resize(coverage.view(np.uint8), image.shape[::-1]), np.ones((WINDOW, WINDOW), np.uint8))
+        area *= coverage.mean()
+    found = cv2.goodFeaturesToTrack(image, count, 0.01, 0.6 * np.sqrt(area / count), mask=mask)
     return np.empty((0, 2)) if found is None else (found[:, 0] + 0.5) / image.shape[::-1]
 
 
@@ -25,7 +29,7 @@ def follow(before: Array, after: Array, spots: Array, guesses: Array, levels: in
         after,
         starts,
         ends,
-        winSize=(13, 13),
+        winSize=(WINDOW, WINDOW),
         maxLevel=levels,
         criteria=stop,
         flags=cv2.OPTFLOW_USE_INITIAL_FLOW,

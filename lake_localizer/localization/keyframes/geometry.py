@@ -4,49 +4,14 @@ A ray is (left, up) per unit of distance ahead, for a level camera: the tilt and
 is a ray and its nearness, the inverse of that distance, so the far sky is a point like any other.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
-
-import cv2
 import numpy as np
 
-from lake_localizer.core.lens import Lens
 from lake_localizer.core.pose import Array, moved
 from lake_localizer.localization.belief import Gaussian, turned
 from lake_localizer.localization.keyframes.encoder import COLUMNS, ROWS
 
 GRID = np.array([COLUMNS, ROWS])
 PATCH_CENTRES = (np.stack(np.meshgrid(np.arange(COLUMNS), np.arange(ROWS)), -1).reshape(-1, 2) + 0.5) / GRID
-
-
-@dataclass(frozen=True)
-class Optics:
-    """Between rays and spots: positions in the image, from 0 to 1 across and down."""
-
-    lens: Lens
-    tilt: float
-
-    @cached_property
-    def _size(self) -> Array:
-        return np.array([self.lens.width, self.lens.height])
-
-    @cached_property
-    def _distortion(self) -> Array:
-        return np.array([*self.lens.distortion, *[0.0] * 8][:8])
-
-    def rays(self, spots: Array) -> Array:
-        pixels = (spots * self._size - 0.5).reshape(-1, 1, 2)
-        right, down = cv2.undistortPoints(pixels, self.lens.matrix, self._distortion).reshape(-1, 2).T
-        cos, sin = np.cos(self.tilt), np.sin(self.tilt)
-        return np.asarray(np.column_stack([-right, sin - down * cos]) / (cos + down * sin)[:, None])
-
-    def spots(self, rays: Array) -> Array:
-        """Good to a fraction of a patch, which is enough to know where to look."""
-        cos, sin = np.cos(self.tilt), np.sin(self.tilt)
-        flat = np.column_stack([-rays[:, 0], sin - rays[:, 1] * cos]) / np.maximum(cos + rays[:, 1:] * sin, 0.1)
-        radius2 = np.minimum((flat**2).sum(1, keepdims=True), 0.5)
-        bent = flat * (1 + radius2 * (self._distortion[0] + radius2 * self._distortion[1]))
-        return np.asarray((bent * (self.lens.fx, self.lens.fy) + (self.lens.cx, self.lens.cy) + 0.5) / self._size)
 
 
 def middle(values: Array) -> float:

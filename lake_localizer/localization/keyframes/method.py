@@ -9,10 +9,17 @@ from lake_localizer.core.frame import Frame
 from lake_localizer.core.images import grey
 from lake_localizer.core.pose import Array
 from lake_localizer.core.settings import Runtime
+from lake_localizer.geometry.optics import Optics
 from lake_localizer.localization.belief import Gaussian, Hypotheses, Motion, Observation, Refinement
 from lake_localizer.localization.keyframes import evidence
-from lake_localizer.localization.keyframes.encoder import COLUMNS, IMAGE_SIZE, ROWS, Projection, open_encoder
-from lake_localizer.localization.keyframes.geometry import Optics
+from lake_localizer.localization.keyframes.encoder import (
+    COLUMNS,
+    IMAGE_SIZE,
+    ROWS,
+    Projection,
+    open_encoder,
+    seen_patches,
+)
 from lake_localizer.localization.keyframes.keyframe_map import KeyframeMap
 from lake_localizer.localization.keyframes.matcher import Matcher
 from lake_localizer.localization.keyframes.odometry import Odometry
@@ -43,14 +50,15 @@ class KeyframeMethod(Method):
         self._widening = max(1.0, self.manifest.figures.get("fit_variance_ratio", 1.0))
         self._blur = self.manifest.figures["view_blur_m"]
         self.reach = max(self.reach, 3 * self._blur, 0.6 / float(np.median(depths)) if len(depths) else 0)
+        self._has_yaws = bool(np.isfinite(model.poses[:, 3]).all())
         self._decoded: tuple[Frame, Array] | None = None
         self.forget()
 
     def forget(self) -> None:
         self._odometry, self._looks = Odometry(), 0
 
-    def describe(self, pixels: Array) -> Array:
-        return self._projection(self.encoder(pixels))
+    def describe(self, pixels: Array, coverage: Array | None = None) -> Array:
+        return self._projection(self.encoder(pixels), seen_patches(coverage))
 
     def nearness_at(self, pose: Array, optics: Optics) -> Array:
         """Of each patch, as the map has it for a camera at this pose."""
@@ -65,8 +73,8 @@ class KeyframeMethod(Method):
         )
 
     def optics(self, frame: Frame) -> Optics | None:
-        lens = frame.lens or self.manifest.lens
-        return Optics(lens, frame.mount.tilt) if lens and frame.mount else None
+        """For an upright frame. A map without yaws has no geometry."""
+        return Optics(frame.lens, frame.mount.tilt) if frame.lens and frame.mount and self._has_yaws else None
 
     def motion(self, frame: Frame, seconds: float, guess: Motion) -> Motion:
         if self._usual_nearness is None or not (optics := self.optics(frame)):
@@ -76,7 +84,7 @@ class KeyframeMethod(Method):
         return replace(guess, novelty=1.0, doubt=max(guess.doubt, BREAK_DOUBT))
 
     def observe(self, frame: Frame, prior: Hypotheses | None) -> Observation:
-        query, optics = self.describe(self._pixels(frame)), self.optics(frame)
+        query, optics = self.describe(self._pixels(frame), frame.coverage), self.optics(frame)
         found = search(query, optics, self.keyframes, *self._choose(prior), self.matcher, self._blur)
         tracked = prior is not None and len(prior.weights) > 0
         likeliest = prior.poses[0] if prior and tracked else found.best
@@ -90,7 +98,7 @@ class KeyframeMethod(Method):
             if prior and tracked and prior.weights[0] > 0.5 and len(views):
                 nearness, error = nearness_in_view(self.keyframes, views, likeliest, optics, nearness), MAP_DEPTH_ERROR
             if prior:
-                self._odometry.anchor(grey(self._pixels(frame)), optics, nearness, error)
+                self._odometry.anchor(grey(self._pixels(frame)), optics, nearness, error, frame.coverage)
         refinement, worth = None, None
         if fit:
             widened = Gaussian(fit.gaussian.pose, fit.gaussian.covariance * self._widening)

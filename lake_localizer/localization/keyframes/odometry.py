@@ -6,9 +6,10 @@ import numpy as np
 
 from lake_localizer.core.images import slide
 from lake_localizer.core.pose import Array
+from lake_localizer.geometry.optics import Optics
 from lake_localizer.localization.belief import PLANAR, Motion, turned
 from lake_localizer.localization.keyframes import flow
-from lake_localizer.localization.keyframes.geometry import GRID, Optics, middle, solve_pose
+from lake_localizer.localization.keyframes.geometry import GRID, middle, solve_pose
 
 CORNERS = 90
 NEW_VIEW = 0.06  # radians that the scene may move before the map is consulted
@@ -40,9 +41,11 @@ class Odometry:
     def __init__(self) -> None:
         self._anchor: _Anchor | None = None
 
-    def anchor(self, image: Array, optics: Optics, nearness: Array, depth_error: float) -> None:
+    def anchor(
+        self, image: Array, optics: Optics, nearness: Array, depth_error: float, coverage: Array | None = None
+    ) -> None:
         """Measure from this image on. `nearness` is that of each patch, and may be off by the share `depth_error`."""
-        spots, self._anchor = flow.corners(image, CORNERS), None
+        spots, self._anchor = flow.corners(image, CORNERS, coverage), None
         if len(spots) >= flow.MIN_CORNERS:
             column, row = (spots * GRID).astype(int).T
             points = np.column_stack([optics.rays(spots), nearness[row, column]])

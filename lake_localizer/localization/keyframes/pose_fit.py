@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lake_localizer.core.pose import Array
+from lake_localizer.geometry.optics import Optics
 from lake_localizer.localization.belief import Gaussian, difference
 from lake_localizer.localization.keyframes.encoder import COLUMNS, DIMENSIONS, ROWS, SCALE
-from lake_localizer.localization.keyframes.geometry import GRID, Optics, seen_from, solve_pose
+from lake_localizer.localization.keyframes.geometry import GRID, seen_from, solve_pose
 from lake_localizer.localization.keyframes.keyframe_map import KeyframeMap
 from lake_localizer.localization.keyframes.matcher import Matcher, summit
 from lake_localizer.localization.keyframes.search import Candidates

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lake_localizer.core.pose import Array, moved
+from lake_localizer.geometry.optics import Optics
 from lake_localizer.localization.belief import turned
 from lake_localizer.localization.keyframes.encoder import COLUMNS
-from lake_localizer.localization.keyframes.geometry import Optics
 from lake_localizer.localization.keyframes.keyframe_map import KeyframeMap
 from lake_localizer.localization.keyframes.matcher import Matcher
 

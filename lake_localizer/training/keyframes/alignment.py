@@ -12,9 +12,9 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
 from lake_localizer.core.pose import Array, view_keys, wrap
+from lake_localizer.geometry.optics import Optics
 from lake_localizer.localization.belief import PLANAR, difference, mahalanobis
 from lake_localizer.localization.keyframes.evidence import PLAIN_Z
-from lake_localizer.localization.keyframes.geometry import Optics
 from lake_localizer.localization.keyframes.matcher import Matcher
 from lake_localizer.localization.keyframes.pose_fit import fit_from
 from lake_localizer.localization.keyframes.search import search, spread_over

@@ -11,8 +11,8 @@ import numpy as np
 from lake_localizer.core.errors import Unusable
 from lake_localizer.core.pose import Array
 from lake_localizer.core.progress import progress
+from lake_localizer.geometry.optics import Optics
 from lake_localizer.localization.keyframes import encoder
-from lake_localizer.localization.keyframes.geometry import Optics
 from lake_localizer.localization.keyframes.matcher import Matcher
 from lake_localizer.localization.keyframes.search import spread_over
 from lake_localizer.localization.model import Manifest, Model, checksum
@@ -40,7 +40,7 @@ def build(folder: Path, manifest: Manifest, labelled: list[Labelled], cache: Cac
     entries = [
         cache.entry(
             partial(encode_survey, each, manifest.spacing, graph),
-            *(fingerprint(each.survey), each.cameras.tobytes(), manifest.spacing, weights),
+            *(fingerprint(each.survey), each.cameras.tobytes(), each.view, manifest.spacing, weights),
         )
         for each in labelled
     ]
@@ -55,7 +55,8 @@ def build(folder: Path, manifest: Manifest, labelled: list[Labelled], cache: Cac
     for number, (each, entry) in enumerate(progress(list(zip(labelled, entries, strict=True)), "Aligning"), first):
         new = _keyframes_of(entry, each, number, projection)
         if keyframes:
-            lens = each.survey.reference().lens
+            has_yaws = np.isfinite(new.poses[:, 3]).all() and np.isfinite(keyframes.poses[:, 3]).all()
+            lens = each.view if each.survey.reference().lens and has_yaws else None
             optics = [Optics(lens, tilt) if lens else None for tilt in np.load(entry / "tilts.npy")]
             aligned = align(keyframes, new, optics, matcher, manifest.spacing)
             manifest.surveys[number].figures = aligned.figures
@@ -69,7 +70,7 @@ def build(folder: Path, manifest: Manifest, labelled: list[Labelled], cache: Cac
 
 def _sample_images(labelled: Labelled) -> list[Array]:
     images = []
-    for frame in labelled.survey.frames(labelled.numbers[:3].tolist()):
+    for frame in labelled.frames(np.arange(len(labelled.numbers))[:3]):
         with suppress(Unusable):
             images.append(frame.image.decode(encoder.IMAGE_SIZE))
     return images or [np.zeros((*encoder.IMAGE_SIZE[::-1], 3), np.uint8)]
@@ -85,7 +86,7 @@ def _keyframes_of(entry: Path, labelled: Labelled, number: int, projection: enco
     sigmas = (settings.gps.sigma_m, np.radians(settings.compass.sigma_deg))
     return GrowingMap.read(
         lambda name: np.load(entry / f"{name}.npy"),
-        descriptors=np.array([projection(grid) for grid in _tokens(entry)]),
+        descriptors=np.array(list(map(projection, _tokens(entry), np.load(entry / "seen.npy")))),
         # Listed poses are taken as exact, until another survey shows otherwise.
         label_sigmas=np.tile(sigmas if labelled.survey.reference().sensors else (0.0, 0.0), (len(poses), 1)),
         recorded=poses.copy(),

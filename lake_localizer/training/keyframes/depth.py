@@ -6,8 +6,9 @@ import numpy as np
 
 from lake_localizer.core.images import slide
 from lake_localizer.core.pose import Array
+from lake_localizer.geometry.optics import Optics
 from lake_localizer.localization.keyframes import flow
-from lake_localizer.localization.keyframes.geometry import PATCH_CENTRES, Optics, seen_from
+from lake_localizer.localization.keyframes.geometry import PATCH_CENTRES, seen_from
 
 FLOW_SIZE = (352, 240)
 MIN_BASELINE_M, MAX_BASELINE_M = 0.3, 8.0

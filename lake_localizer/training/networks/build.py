@@ -183,7 +183,7 @@ def _save_route(folder: Path, job: Job) -> None:
         for each in surveys:
             rows = each.spaced(job.manifest.spacing)
             rows = rows[:: len(rows) * len(surveys) // MAX_VIEWS + 1]
-            for row, frame in zip(rows, each.survey.frames(each.numbers[rows].tolist()), strict=True):
+            for row, frame in zip(rows, each.frames(rows), strict=True):
                 with suppress(Unusable):
                     yield each.cameras[row], thumbnail(frame.image.decode(THUMBNAIL_SIZE))
 

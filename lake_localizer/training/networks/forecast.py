@@ -29,7 +29,7 @@ def forecast(trial: Trainer, store: Store, samples: Samples, held_out: int, fold
         )
 
     first = samples.labelled[samples.surveys[0]]
-    frames, started = list(first.survey.frames(first.numbers[:3].tolist())), perf_counter()
+    frames, started = list(first.frames(np.arange(len(first.numbers))[:3])), perf_counter()
     for frame in frames:
         with suppress(Unusable):
             store.preparation.apply(frame.image)

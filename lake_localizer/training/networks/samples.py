@@ -62,7 +62,7 @@ class Store:
         self.preparation, self._cache = preparation, cache
         self._parts = {number: (each, rows) for number, each, rows in samples.by_survey()}
         self._keys = {
-            number: (fingerprint(each.survey), each.numbers[rows].tobytes(), preparation.key)
+            number: (fingerprint(each.survey), each.numbers[rows].tobytes(), each.view, preparation.key)
             for number, (each, rows) in self._parts.items()
         }
         self._paths = {number: cache.path(*key) for number, key in self._keys.items()}
@@ -96,7 +96,7 @@ class Store:
         return inputs
 
     def _write(self, labelled: Labelled, rows: Array, folder: Path) -> None:
-        frames, broken = labelled.survey.frames(labelled.numbers[rows].tolist()), []
+        frames, broken = labelled.frames(rows), []
         with (folder / "inputs").open("wb") as file:
             for row, frame in progress(zip(rows, frames, strict=True), f"Preparing {labelled.survey.name}", len(rows)):
                 try:

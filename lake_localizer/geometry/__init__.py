@@ -1,0 +1,1 @@
+"""The camera model, for all code that projects a point."""
