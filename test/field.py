@@ -75,7 +75,10 @@ def ros1_bag(path, seconds=range(SECONDS), compass=lambda yaw: yaw, zoom=lambda 
             for order, (topic, message) in enumerate(
                 (
                     ("/axis/state", new("axis_camera/Axis", 90.0, 11.5, zoom(second))),
-                    ("/gps/fix", new("sensor_msgs/NavSatFix", header, status, *antenna(second), 0.0, np.zeros(9), 0)),
+                    (
+                        "/gps/fix",
+                        new("sensor_msgs/NavSatFix", header, status, *antenna(second)[:2], 0.0, np.zeros(9), 0),
+                    ),
                     ("/compass/compass", new("kf_yaw_kf/CompassKF", header, math.pi / 2 - yaw, yaw)),
                     (
                         "/axis/image_raw/compressed",

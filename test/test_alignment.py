@@ -21,8 +21,8 @@ def exact(tmp_path_factory):
 def trained(monkeypatch, paths, out, spoil, **settings):
     """With the labels of the last survey spoiled."""
 
-    def read(surveys, given):
-        labelled, frame = labels.read_labels(surveys, given)
+    def read(*arguments):
+        labelled, frame = labels.read_labels(*arguments)
         spoil(labelled[-1].cameras)
         return labelled, frame
 

@@ -116,7 +116,7 @@ def test_files_that_cannot_be_read_name_their_repair(tmp_path):
 
 
 def test_two_cameras_need_a_setting(tmp_path):
-    made = field.messages()
+    made = [["/joint_states" if role == "pan" else role, message, time] for role, message, time in field.messages()]
     bag = field.bag(
         tmp_path / "bag", made + [["/bow/image/compressed", m, t] for role, m, t in made[:50] if role == "image"]
     )

@@ -22,7 +22,7 @@ POSES = [[296869.35, 5442295.05, 0, -3.1], [296870.5, 5442296.125, 0, 3.1]]
 def symphony_folder(folder, columns=16, digits=4):
     lines = []
     for second in range(field.SECONDS):
-        seq, (latitude, longitude) = 900 + second, field.antenna(second)
+        seq, (latitude, longitude) = 900 + second, field.antenna(second)[:2]
         lens, remote = (759.3, 690.4, 370.9, 250.9, 704, 480), 3 if second == 7 else 1
         values = (
             field.START // SECOND + second,

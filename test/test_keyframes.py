@@ -177,11 +177,12 @@ print([localizer.update(frame).state for frame in open_survey({str(lake / "sprin
 
 def test_a_northing_and_a_yaw_near_pi_survive_a_model(tmp_path, spring):
     poses = [(296_869.351 + 100 * n, 5_442_295.05, (-1) ** n * 3.1405) for n in range(4)]
+    (survey := tmp_path / "survey").mkdir()
     for number in range(4):
-        (tmp_path / f"{number}.jpg").write_bytes(spring[0][50 * number].image.compressed())
+        (survey / f"{number}.jpg").write_bytes(spring[0][50 * number].image.compressed())
     lines = "".join(f"{n}.jpg,{n},{x},{y},{yaw}\n" for n, (x, y, yaw) in enumerate(poses))
-    written(tmp_path / "poses.csv", f"image,time,x,y,yaw\n{lines}")
-    command("train", tmp_path, "--out", tmp_path / "model")
-    command("localize", tmp_path / "model", tmp_path, "--single-frame", "--out", tmp_path / "found.csv")
+    written(survey / "poses.csv", f"image,time,x,y,yaw\n{lines}")
+    command("train", survey, "--out", tmp_path / "model")
+    command("localize", tmp_path / "model", survey, "--single-frame", "--out", tmp_path / "found.csv")
     found = np.column_stack([column(rows(tmp_path / "found.csv"), name) for name in ("x", "y", "yaw")])
     assert np.abs(found - poses).max() < 1e-3

@@ -8,6 +8,8 @@ from helpers import metrics
 pytest.importorskip("launch_ros.actions")
 from ament_index_python.packages import get_packages_with_prefixes
 from geometry_msgs.msg import PoseWithCovarianceStamped
+from rcl_interfaces.srv import GetParameters
+from rclpy.parameter import parameter_value_to_python
 from ros_probe import Boat
 
 from lake_localizer import open_survey
@@ -38,6 +40,15 @@ def test_live(ros, tmp_path, lake, model):
     assert Boat(ros).ready().show(open_survey(lake / "spring").frames(range(30)))["state"] == "tracking"
     stop(ros, process)
     assert (tmp_path / "run/report.html").exists()
+
+
+def test_the_localizers_parameters_are_forwarded(ros, tmp_path, model):
+    process = launch(ros, model=model, out=tmp_path / "run", image_topic="/eye", threads=1, tf="none", roll_deg=180)
+    values = ros.call(
+        GetParameters, "/lake_localizer/get_parameters", names=["image_topic", "threads", "tf", "roll_deg"]
+    )
+    assert list(map(parameter_value_to_python, values.values)) == ["/eye", 1, "none", 180.0]
+    stop(ros, process)
 
 
 def test_a_replay_loses_no_frame_and_exits(ros, tmp_path, lake, model):

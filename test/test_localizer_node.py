@@ -26,6 +26,7 @@ from lake_localizer.core.frame import Fix
 from lake_localizer.core.images import EncodedImage
 from lake_localizer.core.pose import moved
 from lake_localizer.nodes import convert
+from lake_localizer.nodes.parameters import DESCRIPTIONS
 from lake_localizer.nodes.process import BEST_EFFORT
 from lake_localizer.surveys.readings import stamp_of
 
@@ -74,6 +75,7 @@ def test_every_output_under_a_namespace_without_gps_or_compass(ros, model, frame
         d.name: d
         for d in ros.call(DescribeParameters, "/boat/lake_localizer/describe_parameters", names=ours).descriptors
     }
+    assert set(ours) == {"model", "config", *DESCRIPTIONS}  # which the launch file forwards
     assert all(d.description for d in described.values()) and described["threads"].integer_range[0].to_value == 256
     assert ros.interrupt(process) == 0
 
@@ -149,7 +151,7 @@ def test_a_backlog_is_dropped_and_counted(ros, model, frames):
 
 
 def test_reset_seed_and_a_jump_back_in_time(ros, model, frames):
-    ros.start("localizer_node", model=model)
+    process = ros.start("localizer_node", model=model)
     seeds, boat = ros.node.create_publisher(POSE, "/initialpose", 1), Boat(ros).ready()
     localizer = Localizer.load(model)
 
@@ -167,6 +169,10 @@ def test_reset_seed_and_a_jump_back_in_time(ros, model, frames):
     seeds.publish(convert.pose_with_covariance(convert.header(0), seed, np.eye(3)))
     boat.diagnosed(bool)
     localizer.reset(seed)
+    for wild in (seed._replace(x=1e300), seed._replace(z=-1e300), seed._replace(y=math.nan)):
+        count = process.said().count("ignored an initial pose")
+        seeds.publish(convert.pose_with_covariance(convert.header(0), wild, np.eye(3)))
+        ros.until(lambda count=count: process.said().count("ignored an initial pose") > count)
     assert agree(frames[22:24])["state"] == "tracking"
     localizer.reset()
     agree(frames[:20])

@@ -95,7 +95,13 @@ def test_the_studies_measures():
     )
 
 
-def test_both_caffenets_learn_the_lake(tmp_path, lake):
+@pytest.mark.parametrize("mixed_precision", [True, False])
+def test_both_caffenets_learn_the_lake(tmp_path, lake, mixed_precision):
+    if mixed_precision and not (torch.cuda.is_available() or torch.cpu._is_avx512_bf16_supported()):
+        pytest.skip("this machine trains only in float32")
+    config = written(tmp_path / "a.yaml", f"{QUICK.read_text()}training: {{mixed_precision: {mixed_precision}}}")
+    # Held to AVX2, float32 rounds as on the CPUs that have no bfloat16.
+    limits = {} if mixed_precision else {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
     for method in ("place-cnn", "pose-cnn"):
         said = command(
             "train",
@@ -104,11 +110,12 @@ def test_both_caffenets_learn_the_lake(tmp_path, lake):
             "--method",
             method,
             "--config",
-            QUICK,
+            config,
             "--iterations",
             700,
             "--out",
             tmp_path / method,
+            env=os.environ | limits,
         )
         assert "This takes about" in said and (tmp_path / method / "loss.pdf").exists()
     words = "--survey", lake / "spring", "--reference", lake / "spring.truth.csv", "--out", tmp_path / "report"
@@ -126,7 +133,7 @@ def test_both_caffenets_learn_the_lake(tmp_path, lake):
         localizer.reset()
         frames = open_survey(simulated(tmp_path / f"lake{number}", lake=number, seed=6, laps=0.5, rate=0.5)).frames()
         shares.append(np.mean([localizer.update(frame).pose is not None for frame in frames]))
-    assert shares[0] > 0.8 and shares[1] < 0.5  # so short a training leaves features that are not very particular
+    assert shares[0] > 0.8 and shares[1] < 0.35  # so short a training leaves features that are not very particular
 
     recipe = (
         Settings()

@@ -160,7 +160,10 @@ def test_broken_and_zoomed_frames_are_skipped(tmp_path):
     images = field.of(made, "image")
     images[3].data, images[4].data = images[3].data[:0], images[4].data[:-40]
     images[5].format, images[6].format = "jpg", "rgb8; jpeg compressed bgr8"
-    images[7].format, images[7].data = "png", cv2.imencode(".png", np.full((8, 8, 3), (255, 0, 9), np.uint8))[1].ravel()
+    images[7].format, images[7].data = (
+        "png",
+        cv2.imencode(".png", np.full((9, 12, 3), (255, 0, 9), np.uint8))[1].ravel(),
+    )
     for info in field.of(made, "camera_info")[50:70]:
         info.k[[0, 4]] *= 2
     assert reference(tmp_path, made).skipped == {"broken image": 2, "another zoom": 20}

@@ -184,7 +184,21 @@ def test_the_plan_of_each_mode(tmp_path, lake, model):
     live = plan([f"config:={written(tmp_path / 'a.yaml', f'model: {model}')}", "use:=compass"])
     assert (live["namespace"], live["remappings"]) == ("/", []) and live["nodes"][0][2]["use"] == "compass"
     assert [node[0] for node in plan([f"model:={model}", "localizer:=false"])["nodes"]] == ["comparison_node"]
+    given = ["provider:=cpu", "threads:=1", "image_topic:=/eye", "tf:=none", "fixed_pan_deg:=90", "reliable:=1"]
+    typed = {
+        "provider": "cpu",
+        "threads": 1,
+        "image_topic": "/eye",
+        "tf": "none",
+        "fixed_pan_deg": 90.0,
+        "reliable": True,
+    }
+    assert plan([f"model:={model}", *given])["nodes"][0][2].items() >= typed.items()
+    replay, localizer, _ = (node[2] for node in plan([f"model:={model}", f"survey:={lake}", *given])["nodes"])
+    assert (replay["image_topic"], localizer["image_topic"]) == ("/eye", IMAGES[1:])
     for words, cause in (
+        (["threads:=many"], "threads"),
+        (["treads:=2"], "treads"),
         ([f"survey:={lake}"], "model:="),
         ([f"model:={lake}"], "no model"),
         (["rate:=fast"], "rate"),

@@ -115,10 +115,10 @@ class _Reprojected:
         whole = self._image.size()
         shrink = min(1.0, fine[0] * target.focal / (whole[0] * source.focal))
         shrunk = max(1, round(whole[0] * shrink)), max(1, round(whole[1] * shrink))
-        # What the camera did not see is mirrored in: a flat filling would change how the rest is encoded.
-        options = {"interpolation": cv2.INTER_LINEAR, "borderMode": cv2.BORDER_REFLECT}
-        pixels = cv2.remap(self._image.decode(shrunk), _pixel_map(self._warp, fine, shrunk), None, **options)  # type: ignore[call-overload]
-        return resized(pixels, (width, height))
+        pixels, where = self._image.decode(shrunk), _pixel_map(self._warp, fine, shrunk)
+        # What the camera did not see gets the image's mean colour, which changes least how the rest is encoded.
+        filled = {"borderMode": cv2.BORDER_CONSTANT, "borderValue": cv2.mean(pixels)}
+        return resized(cv2.remap(pixels, where, None, cv2.INTER_LINEAR, **filled), (width, height))  # type: ignore[call-overload]
 
     def compressed(self) -> bytes:
         return to_png(self.decode())

@@ -56,7 +56,7 @@ class RegressionMethod(NetworkMethod):
         poses = poses_of(answer)
         if self.manifest.method == "pose-cnn":
             poses[:, 2] = self._height
-        scores = np.array([self._familiarity.score(features[0])])
+        scores = np.array([self._familiarity.score(features[0], poses[0, :2])])
         return Observation(poses, self._error[None] / 2, scores, 0.0, self._error)
 
 

@@ -15,6 +15,7 @@ from lake_localizer.surveys.headings import AGREEMENT, TURN, true_heading
 MIN_SAMPLES = 10
 MIN_PAIRS = 6
 FLOW_SIZE = (176, 120)
+MIN_PEAK = 0.25  # of a phase correlation; unrelated images reach 0.17
 STANDSTILL_S = 5.0  # a compass that reports whole degrees may repeat itself for this long
 CLEAR = 0.8  # a share of votes, or a correlation, that settles a question
 
@@ -79,7 +80,8 @@ def check_camera(
         for first, before, second, after in pairs
         if abs(wrap(cameras[second, 3] - cameras[first, 3])) < 0.15 and np.isfinite(course[first])
     ]
-    if len(rows := [row for row in rows if np.isfinite(row[0])]) < MIN_PAIRS or not (mount := pairs[0][1].mount):
+    # Left out: pairs that do not match, and those of a frozen camera.
+    if len(rows := [row for row in rows if abs(row[0]) > 1e-4]) < MIN_PAIRS or not (mount := pairs[0][1].mount):
         return None
     slides, turns, leftward = map(np.array, zip(*rows, strict=True))
     # An image on its side slides up or down. Waves do that too, but now one way and now the other.
@@ -136,4 +138,4 @@ def _slide(before: Frame, after: Frame) -> complex:
     lens, (width, height) = before.lens, before.image.size()
     right, down = shift * ((lens.width / lens.fx, lens.height / lens.fy) if lens else (1, height / width))
     roll = before.mount.roll if before.mount else 0.0
-    return complex((right + 1j * down) * np.exp(1j * roll)) if strength > 0.1 else complex(math.nan)
+    return complex((right + 1j * down) * np.exp(1j * roll)) if strength > MIN_PEAK else complex(math.nan)

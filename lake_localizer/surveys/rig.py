@@ -41,7 +41,9 @@ class Rig:
         """None if the camera pans and there is no reading."""
         camera, rigid = self._settings.camera, self._rigid_camera()
         head = self._head(reading) if rigid is None else None
-        fixed_pan, fixed_tilt, fixed_roll = map(math.degrees, angles_of(rigid)) if rigid is not None else [None] * 3
+        fixed_pan, fixed_tilt, fixed_roll = (
+            map(math.degrees, angles_of(rigid[:3, :3])) if rigid is not None else [None] * 3
+        )
         position = self._choose(
             "camera.position", camera.position, _position(head if rigid is None else rigid), KINGFISHER_CAMERA
         )

@@ -159,11 +159,15 @@ def _save_errors(folder: Path, job: Job, poses: Array, held_out: Samples) -> Non
 def _save_familiarity(folder: Path, job: Job, samples: Samples, held_out: Samples) -> None:
     graph = Graph(folder / GRAPH, job.manifest.settings.runtime)
 
-    def features(part: Samples) -> Array:
-        singles = batches(job.task, job.store, part.at_most(MAX_VIEWS), 1)
-        return np.concatenate([graph.outputs(single.numpy())[1] for single in singles])
+    def run(part: Samples) -> list[Array]:
+        singles = (graph.outputs(single.numpy()) for single in batches(job.task, job.store, part, 1))
+        return [np.concatenate(output) for output in zip(*singles, strict=True)]
 
-    for name, values in vars(Familiarity.fit(features(samples), features(held_out))).items():
+    known, judged = samples.at_most(MAX_VIEWS), held_out.at_most(MAX_VIEWS)
+    answers, features = run(judged)
+    errors = np.linalg.norm(answers[:, :2] - judged.cameras[:, :2], axis=1)
+    familiarity = Familiarity.fit(run(known)[1], known.cameras[:, :2], features, answers[:, :2], errors)
+    for name, values in vars(familiarity).items():
         np.save(folder / f"{name}.npy", values)
 
 
