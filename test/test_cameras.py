@@ -11,7 +11,7 @@ import rigs
 from helpers import command, refusal, simulated, written
 
 from lake_localizer import Localizer, open_survey
-from lake_localizer.core.frame import MISFIT, ZOOMED
+from lake_localizer.core.frame import MISFIT, NARROW
 from lake_localizer.core.images import EncodedImage, to_jpeg
 from lake_localizer.core.pose import wrap
 from lake_localizer.core.settings import Settings
@@ -139,7 +139,7 @@ def test_an_image_of_another_shape_is_never_used_with_that_lens(tmp_path, shore)
     assert MISFIT in summarize(open_survey(bag))["problems"][0]
     assert "camera.calibration" in refusal("localize", shore / "model", bag, "--out", tmp_path / "a.csv")
     sliver = replace(frame, image=EncodedImage(to_jpeg(frame.image.decode()[:, :80])))
-    assert localizer.update(replace(sliver, lens=frame.lens.cropped(0, 0, 80, 480))).reason == ZOOMED
+    assert localizer.update(replace(sliver, lens=frame.lens.cropped(0, 0, 80, 480))).reason == NARROW
 
 
 def test_an_unknown_distortion_model_is_refused_by_name(tmp_path, shore):

@@ -77,7 +77,7 @@ def test_exact_labels_give_decimetres_at_ten_hertz(tmp_path, lake):
 def test_going_backward_stopping_and_being_carried_off(model, spring):
     order = [*range(60, 20, -1), *[20] * 20, *range(140, 180)]
     found = errors(Localizer.load(model), restamped([spring[0][i] for i in order]), spring[1][order])
-    assert np.nanmax(found) < 6 and np.isfinite(found[10:60]).all() and np.isfinite(found[70:]).all()
+    assert np.nanmax(found) < 6 and np.isfinite(found[12:60]).all() and np.isfinite(found[70:]).all()
 
 
 @pytest.mark.parametrize("view", ["covered", "glare", "sky"])

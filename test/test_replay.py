@@ -138,7 +138,7 @@ def test_a_replayed_compass_is_not_corrected_twice(ros, tmp_path):
     headings, _ = ros.listen(Imu, "/imu/data"), ros.listen(CompressedImage, IMAGES, BEST_EFFORT)
     message, assembler = ros.until(lambda: headings)[0], Assembler(Settings().with_file(config))
     assembler.add("heading", message, 0)
-    assert assembler.readings_at(0, 0)["heading"] == pytest.approx(
+    assert assembler.readings_at(0, 0)["heading"].angle == pytest.approx(
         field.true_pose((stamp_of(message) - field.START) / SECOND)[3]
     )
 

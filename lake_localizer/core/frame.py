@@ -12,6 +12,7 @@ from lake_localizer.geometry.lens import Lens
 NO_PAN = "no recent pan"
 ZOOMED = "another zoom"
 MISFIT = "image of another shape than its lens"
+NARROW = "lens that sees too little of the model's view"
 WIDEST_ZOOM = 1.0
 
 

@@ -8,14 +8,14 @@ import cv2
 import numpy as np
 
 from lake_localizer.core.errors import Unusable
-from lake_localizer.core.frame import ZOOMED, Frame, check_image
+from lake_localizer.core.frame import NARROW, Frame, check_image
 from lake_localizer.core.images import Image, resized, to_png
 from lake_localizer.core.pose import Array
 from lake_localizer.geometry.lens import Lens
 from lake_localizer.geometry.rotations import OPTICAL_AXES, attitude
 
 MAX_ANGLE = math.radians(60)  # from the axis; beyond it, a ray per unit ahead magnifies a pixel's error over fourfold
-MIN_COVERAGE = 0.2  # of the view: a frame that shows less has too few patches to be matched
+MIN_COVERAGE = 0.45  # of the view: with less, too few patches tell a turn from a step, and poses are metres off
 SAME_VIEW = 2e-4  # in image widths and heights: a twentieth of one of the encoder's pixels
 COVERAGE_SIZE = (112, 76)
 STEP = 4  # pixels between the rays that are traced; the others are interpolated
@@ -34,7 +34,7 @@ def upright(frame: Frame, view: Lens | None, usual_lens: Lens | None = None) -> 
     target = view if lens and view else view_of(source, roll)
     if warp := _warp(source, roll, target):
         if warp.coverage.mean() < MIN_COVERAGE:
-            raise Unusable(ZOOMED)
+            raise Unusable(NARROW)
         mount = frame.mount and replace(frame.mount, roll=0.0)
         frame = replace(frame, image=_Reprojected(frame.image, warp), mount=mount, coverage=warp.coverage)
     return replace(frame, lens=lens and target)

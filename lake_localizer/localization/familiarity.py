@@ -9,6 +9,7 @@ from lake_localizer.core.pose import Array
 from lake_localizer.localization.model import Model
 
 FAMILIAR = 2.5  # the log-likelihood ratio of an answer to a frame like those of training
+NEUTRAL = 2 / 3  # of the way from the cosine of a wrong place to that of the right one: a wrong pose is worse than none
 
 
 @dataclass(frozen=True)
@@ -17,19 +18,23 @@ class Familiarity:
 
     feature_scaling: Array  # each feature's mean and spread
     known_features: Array  # of training frames, scaled and of unit length
-    usual_cosines: Array  # the 10th and 50th percentile, over the held-out frames that were answered well
+    usual_cosines: Array  # the one that is no evidence either way, and the median of right answers
     # Without these, as in the models of release 0.1.0, the training frames of every place count.
     known_positions: Array | float = 0.0
     search_radius: Array | float = math.inf
 
     @classmethod
-    def fit(cls, known: Array, positions: Array, held_out: Array, answers: Array, errors: Array) -> "Familiarity":
-        """From the features and positions of training frames, and the features and answers of held-out ones."""
-        scaling, usual_error = np.array([known.mean(0), known.std(0) + 0.1 * known.std() + 1e-9]), np.median(errors)
-        fitted = cls(scaling, _unit(known, scaling), np.zeros(2), positions, 2 * float(usual_error))
-        right = errors <= usual_error
-        cosines = list(map(fitted._cosine, held_out[right], answers[right]))
-        return replace(fitted, usual_cosines=np.percentile(cosines, [10, 50]))
+    def fit(cls, known: Array, positions: Array, held_out: Array, answers: Array, truths: Array) -> "Familiarity":
+        """From the features and x, y of training frames, and the features, answers and labels of held-out ones."""
+        scaling, errors = (
+            np.array([known.mean(0), known.std(0) + 0.1 * known.std() + 1e-9]),
+            np.hypot(*(answers - truths).T),
+        )
+        fitted = cls(scaling, _unit(known, scaling), np.zeros(2), positions, 2 * float(np.median(errors)))
+        good = errors <= np.median(errors)
+        right = np.median([fitted._cosines(*each)[0] for each in zip(held_out[good], answers[good], strict=True)])
+        wrong = np.median([fitted._cosines(*each)[1] for each in zip(held_out, truths, strict=True)])
+        return replace(fitted, usual_cosines=np.array([wrong + NEUTRAL * (right - wrong), right]))
 
     @classmethod
     def of(cls, model: Model) -> "Familiarity":
@@ -37,12 +42,14 @@ class Familiarity:
         return cls(*(np.array(model.array(name)) for name in stored))
 
     def score(self, features: Array, answer: Array) -> float:
-        low, usual = self.usual_cosines
-        return float(FAMILIAR * min(1.0, (self._cosine(features, answer) - low) / max(usual - low, 0.02)))
+        (neutral, usual), (cosine, _) = self.usual_cosines, self._cosines(features, answer)
+        return float(FAMILIAR * min(1.0, (cosine - neutral) / max(usual - neutral, 0.02)))
 
-    def _cosine(self, features: Array, answer: Array) -> float:
-        near = np.linalg.norm(answer - self.known_positions, axis=-1) <= self.search_radius
-        return float(np.where(near, self.known_features @ _unit(features, self.feature_scaling), 0).max())
+    def _cosines(self, features: Array, position: Array) -> tuple[float, float]:
+        """The best with the training frames near this position, and the best with those elsewhere."""
+        near = np.linalg.norm(position - self.known_positions, axis=-1) <= self.search_radius
+        cosines = self.known_features @ _unit(features, self.feature_scaling)
+        return float(np.where(near, cosines, 0).max()), float(np.where(near, 0, cosines).max())
 
 
 def _unit(features: Array, scaling: Array) -> Array:

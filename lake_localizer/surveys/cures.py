@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from lake_localizer.core.frame import MISFIT, NO_PAN, ZOOMED
+from lake_localizer.core.frame import MISFIT, NARROW, NO_PAN, ZOOMED
 from lake_localizer.core.text import counted
 from lake_localizer.surveys.video import NO_PICTURE
 
@@ -13,6 +13,7 @@ CURES = {  # by a part of the reason
     "calibration ": "name a calibration of this image size in camera.calibration",
     "distortion model": f"the camera's lens cannot be used; {_CALIBRATE}",
     ZOOMED: "zoom the camera as in the map's surveys, or calibrate it at its zoom and give that in camera.zoom",
+    NARROW: "train a model whose first survey is by this camera",
     NO_PICTURE: "the stream needs a key frame, with its parameter sets",
     "video codec": "record H.264 or H.265",
     "no GPS fix": "it can be localized, but training needs a NavSatFix or GPSFix topic (topics.fix)",

@@ -24,10 +24,13 @@ def open_encoder(folder: Path, runtime: Runtime) -> Graph:
     return Graph(folder / INT8_GRAPH, runtime, for_gpu=folder / FLOAT_GRAPH)
 
 
-def centred(tokens: Array) -> Array:
+def centred(tokens: Array, seen: Array = ALL_PATCHES) -> Array:
     """Without each row's mean, which says more of the season and the weather than of the place."""
     tokens = tokens.astype(np.float32, copy=False)
-    return np.asarray(tokens - tokens.mean(-2, keepdims=True))
+    if seen.all():
+        return np.asarray(tokens - tokens.mean(-2, keepdims=True))
+    shares = (seen / seen.sum(1, keepdims=True).clip(1)).astype(np.float32)
+    return np.asarray(tokens - shares[:, None] @ tokens)
 
 
 def seen_patches(coverage: Array | None) -> Array:
@@ -43,5 +46,5 @@ class Projection:
 
     def __call__(self, tokens: Array, seen: Array = ALL_PATCHES) -> Array:
         """A patch that was not `seen` is all zeros, and so like no other."""
-        descriptors = self._graph(centred(tokens)) * seen[..., None]
+        descriptors = self._graph(centred(tokens, seen)) * seen[..., None]
         return (np.rint(descriptors * SCALE).clip(-LIMIT, LIMIT) + ZERO).astype(np.uint8)

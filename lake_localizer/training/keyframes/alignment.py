@@ -22,6 +22,7 @@ from lake_localizer.training.keyframes.growing_map import GrowingMap
 
 MAX_LABEL_ERROR_M = 10.0
 MATCHED_Z, CERTAIN_FIT = 4.0, 0.45
+CHANCE_FIT = 0.15  # the quality that most fits to another shore stay below
 DRIFT_SPAN = 5.0  # keyframes over which a sensor's error stays about the same
 STRIDE = 2
 VIEW_DEPTH_M = 8.0
@@ -87,7 +88,8 @@ def _sight(
         close = np.where(np.isin(found.keyframes, near), found.z_scores, -np.inf)
         if close.max() > MATCHED_Z:
             seen.likeness[index : index + STRIDE] = found.cosines[close.argmax()]
-            if lens and (fit := fit_from(query, lens, found.poses[close.argmax()], old, found, matcher)):
+            fit = fit_from(query, lens, found.poses[close.argmax()], old, found, matcher) if lens else None
+            if fit and fit.quality > CHANCE_FIT:
                 seen.offsets[index] = difference(fit.gaussian.pose, label)
                 seen.covariances[index] = fit.gaussian.covariance
         if lens and close.max() < PLAIN_Z and index % (2 * STRIDE) == 0:

@@ -165,8 +165,7 @@ def _save_familiarity(folder: Path, job: Job, samples: Samples, held_out: Sample
 
     known, judged = samples.at_most(MAX_VIEWS), held_out.at_most(MAX_VIEWS)
     answers, features = run(judged)
-    errors = np.linalg.norm(answers[:, :2] - judged.cameras[:, :2], axis=1)
-    familiarity = Familiarity.fit(run(known)[1], known.cameras[:, :2], features, answers[:, :2], errors)
+    familiarity = Familiarity.fit(run(known)[1], known.cameras[:, :2], features, answers[:, :2], judged.cameras[:, :2])
     for name, values in vars(familiarity).items():
         np.save(folder / f"{name}.npy", values)
 
