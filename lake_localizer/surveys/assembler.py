@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from lake_localizer.core.errors import Unusable
 from lake_localizer.core.frame import ZOOMED, Fix, Frame, zoom_steps, zooms_differ
 from lake_localizer.core.images import Image, UnusableImage
@@ -16,7 +14,7 @@ from lake_localizer.core.pose import SECOND, Mount
 from lake_localizer.core.settings import Position, Settings
 from lake_localizer.geometry.lens import Lens
 from lake_localizer.surveys import readings
-from lake_localizer.surveys.headings import CompassWatch, Heading, has_axes, read_heading
+from lake_localizer.surveys.headings import ALIGNED, CompassWatch, Heading, has_axes, read_heading
 from lake_localizer.surveys.lenses import Lenses
 from lake_localizer.surveys.readings import PanTilt
 from lake_localizer.surveys.rig import Rig
@@ -41,7 +39,7 @@ class Assembler:
         self._last_stamp: int | None = None
         gap = settings.gps.max_gap_s
         self._max_age_s = {"pan": settings.camera.max_pan_age_s, "fix": gap, "heading": gap}
-        self._compass = CompassWatch(settings.compass)
+        self._compass = None if listener else CompassWatch(settings.compass)  # a listener judges with hindsight
         self._zoom: float | None = None
         self._replayed_antenna: Position | None = None
         self._video: VideoStream | None = None
@@ -69,11 +67,11 @@ class Assembler:
             elif role == "fix":
                 self.add_fix(readings.read_fix(message), stamp, received)
             elif role == "heading" and replayed:
-                heading = read_heading(message, np.eye(3))
+                heading = read_heading(message)
                 self._listener(role, stamp, received, heading)
                 self._latest[role] = _Reading(heading, received)
             elif role == "heading":
-                axes = self.rig.compass_axes(readings.frame_id_of(message)) if has_axes(message) else np.eye(3)
+                axes = self.rig.compass_axes(readings.frame_id_of(message)) if has_axes(message) else ALIGNED
                 self.add_heading(read_heading(message, axes), stamp, received)
 
     def describe(self, role: str, message: Any) -> None:
@@ -105,12 +103,14 @@ class Assembler:
 
     def add_fix(self, fix: Fix, stamp: int, received: int) -> None:
         self._listener("fix", stamp, received, fix)
-        self._compass.add_fix(fix)
+        if self._compass:
+            self._compass.add_fix(fix)
         self._latest["fix"] = _Reading(fix, received)
 
     def add_heading(self, heading: Heading, stamp: int, received: int) -> None:
         self._listener("heading", stamp, received, heading)
-        self._latest["heading"] = _Reading(heading._replace(angle=self._compass.true_heading(heading)), received)
+        if self._compass:
+            self._latest["heading"] = _Reading(heading._replace(angle=self._compass.true_heading(heading)), received)
 
     def pictures(self, message: Any, received: int, now: int | None = None) -> list[Picture]:
         """The image of an image message, or those that a video packet completes.

@@ -166,7 +166,7 @@ class Bag(Survey):
 def _is_silent(role: str, opening: list[Any]) -> bool:
     def speaks(message: Any) -> bool:
         try:
-            return bool(read_pan_tilts(message) if role == "pan" else read_heading(message, np.eye(3)))
+            return bool(read_pan_tilts(message) if role == "pan" else read_heading(message))
         except Unusable as reason:  # a receiver that is still settling has a heading later
             return str(reason) != NO_ORIENTATION or not hasattr(message, "orientation")
 

@@ -18,6 +18,7 @@ MAX_VARIANCE = math.pi**2 / 3  # that of a heading drawn at random
 AGREEMENT = math.radians(30)  # between heading and course: a boat crabs in the wind, and both are noisy
 TURN = math.radians(15)  # no working compass stays at exactly one value while the course changes by this much
 LEG_M = 3.0  # of travel, over which a GPS shows the course
+ALIGNED = np.eye(3)
 STUCK = "compass that stands still while the boat turns"
 NO_ORIENTATION = "compass without an orientation"
 
@@ -42,7 +43,7 @@ def has_axes(message: Any) -> bool:
     return hasattr(message, "orientation") or hasattr(message, "quaternion")
 
 
-def read_heading(message: Any, sensor_axes: Array) -> Heading:
+def read_heading(message: Any, sensor_axes: Array = ALIGNED) -> Heading:
     """`sensor_axes` are the columns of the sensor's rotation in base_link."""
     if hasattr(message, "heading"):
         sigma = float(getattr(message, "stddev", 0.0))
@@ -53,13 +54,13 @@ def read_heading(message: Any, sensor_axes: Array) -> Heading:
     rotation = matrix_of(message.orientation if is_imu else message.quaternion)
     if rotation is None or (is_imu and message.orientation_covariance[0] == -1):
         raise Unusable(NO_ORIENTATION)
-    (east, north, _), up = rotation @ sensor_axes[0], sensor_axes[2]
+    (east, north, _), up = rotation.dot(sensor_axes[0]).tolist(), sensor_axes[2].tolist()
     if not is_imu:  # REP 103 asks for ENU, but nmea_navsat_driver sends the bearing from north
         return make_heading(math.atan2(north, east))._replace(conventions=("enu", "ned"))
     # An axis that is level has no part in the heading, whatever its variance.
-    counts = abs(up) > 0.1
-    variances = np.reshape(message.orientation_covariance, (3, 3)).diagonal()
-    return make_heading(math.atan2(north, east), float(variances[counts] @ up[counts] ** 2))
+    variances = message.orientation_covariance[::4].tolist()
+    variance = sum(each * part * part for each, part in zip(variances, up, strict=True) if abs(part) > 0.1)
+    return make_heading(math.atan2(north, east), variance)
 
 
 def make_heading(angle: float, variance: float = 0.0) -> Heading:

@@ -8,6 +8,7 @@ import numpy as np
 from lake_localizer.core.pose import Array, Mount
 from lake_localizer.core.settings import KINGFISHER_ANTENNA, KINGFISHER_CAMERA, Position, Settings
 from lake_localizer.geometry.rotations import OPTICAL_AXES, angles_of, attitude
+from lake_localizer.surveys.headings import ALIGNED
 from lake_localizer.surveys.readings import PanTilt
 from lake_localizer.surveys.transforms import StaticTransforms, is_base
 
@@ -73,12 +74,14 @@ class Rig:
         given, pose = self._settings.compass.yaw_deg, self.transforms.pose_of(frame)
         turn = None if pose is None else math.degrees(math.atan2(pose[1, 0], pose[0, 0]))
         self._choose("compass.yaw_deg", given, turn, 0.0)
-        return np.eye(3) if given is not None or pose is None else pose[:3, :3]
+        return ALIGNED if given is not None or pose is None else pose[:3, :3]
 
     def _choose(self, key: str, given: T | None, placed: T | None, default: T) -> T:
-        options = (Choice(given, SETTINGS), Choice(placed, TRANSFORMS), Choice(default, DEFAULT))
-        self.choices[key] = next(option for option in options if option.value is not None)
-        return self.choices[key].value
+        value, source = (given, SETTINGS) if given is not None else (placed, TRANSFORMS)
+        if value is None:
+            value, source = default, DEFAULT
+        self.choices[key] = Choice(value, source)
+        return value
 
     def _rigid_camera(self) -> Array | None:
         """The pose of the camera's body axes, if fixed transforms lead to its images' frame."""
