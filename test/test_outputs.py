@@ -62,7 +62,7 @@ def test_a_write_that_fails_keeps_the_old_report(tmp_path, lake, model):
 
 def test_commands_replace_no_other_file(tmp_path, lake, model):
     assert "--overwrite" in refusal("train", lake / "summer", "--out", model)
-    assert "not an earlier model" in refusal("train", lake / "summer", "--out", lake / "summer", "--overwrite")
+    assert "not an earlier model" in refusal("train", lake / "summer", "--out", lake / "autumn", "--overwrite")
     assert "not an earlier report" in refusal("evaluate", model, "--survey", lake / "fast", "--out", model)
     assert "not an earlier output" in refusal("localize", model, lake / "fast", "--out", lake / "fast.truth.csv")
     for _ in range(2):

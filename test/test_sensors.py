@@ -184,6 +184,7 @@ def stamped(angle):
 )
 def test_other_headings_need_no_settings(tmp_path, topic, change, settled):
     made = rigs.swapped(field.messages(), "heading", topic, change)
+    made += copies(field.messages(heading=lambda yaw: float(np.float64(0))), "heading", "/imu/data")
     made += [["/mavros/global_position/rel_alt", new_message("std_msgs/Float64", data=1.0), field.START]]
     opened = survey(tmp_path, made)
     assert opened.reference().clashes == []

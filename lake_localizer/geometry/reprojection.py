@@ -31,7 +31,7 @@ def upright(frame: Frame, view: Lens | None, usual_lens: Lens | None = None) -> 
     size = check_image(frame.image, lens)
     # A roll about the centre is the same at any focal length.
     source = lens or Lens(*size, max(size), max(size), (size[0] - 1) / 2, (size[1] - 1) / 2)
-    target = view if lens and view else view_of(source, roll)
+    target = view if lens and view else _turned_upright(source, roll)
     if warp := _warp(source, roll, target):
         if warp.coverage.mean() < MIN_COVERAGE:
             raise Unusable(NARROW)
@@ -40,13 +40,17 @@ def upright(frame: Frame, view: Lens | None, usual_lens: Lens | None = None) -> 
     return replace(frame, lens=lens and target)
 
 
-@lru_cache(maxsize=16)
+def _turned_upright(lens: Lens, roll: float) -> Lens:
+    view = replace(lens, rectification=()) if lens.rectification else lens
+    for _ in range(round(roll / (math.pi / 2)) % 4):
+        fx, fy, cx, cy = view.fy, view.fx, view.height - 1 - view.cy, view.cx
+        view = replace(view, width=view.height, height=view.width, fx=fx, fy=fy, cx=cx, cy=cy)
+    return view
+
+
 def view_of(lens: Lens, roll: float) -> Lens:
     """The upright lens that keeps the most of this camera's image, and whose model holds in every corner."""
-    view = replace(lens, rectification=())
-    for _ in range(round(roll / (math.pi / 2)) % 4):
-        turned = {"fx": view.fy, "fy": view.fx, "cx": view.height - 1 - view.cy, "cy": view.cx}
-        view = replace(view, width=view.height, height=view.width, **turned)  # type: ignore[arg-type]
+    view = _turned_upright(lens, roll)
     corners = np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * view.size - 0.5
     for _ in range(100):
         rays = view.unproject(corners)

@@ -77,10 +77,11 @@ class Assembler:
     def describe(self, role: str, message: Any) -> None:
         """Take in what a message says of the boat's make-up. It holds before the message too, so may be read ahead."""
         if role == "image":
-            self.rig.camera_frame = readings.frame_id_of(message)
+            self.rig.camera_frame = readings.frame_id_of(message) or self.rig.camera_frame
         elif role == "fix":
             self.rig.gps_frame = readings.frame_id_of(message)
         elif role == "camera_info":
+            self.rig.camera_frame = self.rig.camera_frame or readings.frame_id_of(message)
             self.lenses.add(message)
         elif role == "zoom":
             self._zoom = readings.read_zoom(message) or self._zoom

@@ -19,7 +19,7 @@ from lake_localizer.core.pose import SECOND
 from lake_localizer.core.settings import Settings
 from lake_localizer.surveys.assembler import Assembler
 from lake_localizer.surveys.definitions import deserializer
-from lake_localizer.surveys.headings import NO_ORIENTATION, read_heading
+from lake_localizer.surveys.headings import UNCHANGED, read_heading
 from lake_localizer.surveys.mcap_file import McapFile
 from lake_localizer.surveys.readings import read_pan_tilts
 from lake_localizer.surveys.reference import Reference
@@ -164,10 +164,11 @@ class Bag(Survey):
 
 
 def _is_silent(role: str, opening: list[Any]) -> bool:
-    def speaks(message: Any) -> bool:
-        try:
-            return bool(read_pan_tilts(message) if role == "pan" else read_heading(message))
-        except Unusable as reason:  # a receiver that is still settling has a heading later
-            return str(reason) != NO_ORIENTATION or not hasattr(message, "orientation")
-
-    return role in ("pan", "heading") and bool(opening) and not any(map(speaks, opening))
+    """Joint states without a pan, or an IMU without a changing yaw. A compass may need time to settle, so is spared."""
+    if role == "pan":
+        return bool(opening) and not any(map(read_pan_tilts, opening))
+    angles = []
+    for imu in (imus := [message for message in opening if hasattr(message, "orientation")]):
+        with suppress(Unusable):
+            angles.append(read_heading(imu).angle)
+    return bool(imus) and (not angles or np.ptp(angles) <= UNCHANGED)

@@ -10,7 +10,7 @@ from lake_localizer.core.frame import Frame
 from lake_localizer.core.images import grey, slide
 from lake_localizer.core.pose import Array, Mount, wrap
 from lake_localizer.core.settings import Camera, Compass
-from lake_localizer.surveys.headings import AGREEMENT, TURN, true_heading
+from lake_localizer.surveys.headings import AGREEMENT, TURN, UNCHANGED, true_heading
 
 MIN_SAMPLES = 10
 MIN_PAIRS = 6
@@ -23,7 +23,7 @@ CLEAR = 0.8  # a share of votes, or a correlation, that settles a question
 def stuck(times: Array, readings: Array, course: Array) -> Array:
     """True for the readings of a compass that stays at one value while the boat turns."""
     result = np.zeros(len(readings), bool)
-    for start, end in pairwise([0, *np.flatnonzero(np.diff(readings)) + 1, len(readings)]):
+    for start, end in pairwise([0, *np.flatnonzero(abs(np.diff(readings)) > UNCHANGED) + 1, len(readings)]):
         if times[end - 1] - times[start] >= STANDSTILL_S and len(
             known := course[start:end][~np.isnan(course[start:end])]
         ):

@@ -17,6 +17,7 @@ from lake_localizer.geometry.rotations import matrix_of
 MAX_VARIANCE = math.pi**2 / 3  # that of a heading drawn at random
 AGREEMENT = math.radians(30)  # between heading and course: a boat crabs in the wind, and both are noisy
 TURN = math.radians(15)  # no working compass stays at exactly one value while the course changes by this much
+UNCHANGED = 1e-6  # radians: the rounding of a quaternion of 32-bit numbers
 LEG_M = 3.0  # of travel, over which a GPS shows the course
 ALIGNED = np.eye(3)
 STUCK = "compass that stands still while the boat turns"
@@ -106,7 +107,7 @@ class CompassWatch:
         """It raises `Unusable` for a compass that is stuck, or while its convention is not known."""
         if not self._latest or heading.conventions != self._latest.conventions:
             self._readings = heading.readings(self._compass)
-        if not self._latest or heading.angle != self._latest.angle:
+        if not self._latest or abs(heading.angle - self._latest.angle) > UNCHANGED:
             self._first_course, self._stuck = None, False
         self._latest = heading
         if self._stuck:

@@ -21,7 +21,7 @@ ROLE_TYPES = {  # best first
     "pan": ("Axis", "Ptz", "JointState", "PtzState"),
     "zoom": ("PtzState",),
     "fix": ("NavSatFix", "GPSFix"),
-    "heading": ("CompassKF", "Compass", "QuaternionStamped", "Float64", "Imu"),
+    "heading": ("CompassKF", "Compass", "Imu", "QuaternionStamped", "Float64"),
     "tf_static": ("TFMessage", "tfMessage"),
 }
 # These types carry all sorts of things, so unless the settings name the topic, its own name must say what it is.
@@ -77,7 +77,12 @@ def choose_roles(topics: dict[str, Topic], named: Topics, is_silent: Callable[[s
             options = _best_images(names, topics, heads)
         else:
             names = [name for name in names if not is_silent(role, name)] or names
-            options = _best_sensors(role, names, topics, roles.chosen.get("image", ""))
+            camera = roles.chosen.get("image", "")
+            if role == "zoom" and not named.zoom:  # another camera's zoom must not blind this one
+                names = [
+                    name for name in names if PurePosixPath("/", name).parent in PurePosixPath("/", camera).parents
+                ]
+            options = _best_sensors(role, names, topics, camera)
         if len(options) == 1:
             roles.chosen[role] = options[0]
         elif options:
@@ -124,6 +129,7 @@ def _best_sensors(role: str, names: list[str], topics: dict[str, Topic], camera:
     if role not in ("fix", "heading"):
         names = _prefer(names, lambda name: _shared(name, camera))
     names = _prefer(names, lambda name: name.endswith(DEFAULT_TOPICS[role]))
+    names = _prefer(names, lambda name: name.strip("/") == DEFAULT_TOPICS[role].strip("/"))
     if role in ("fix", "heading"):
         # A driver's own topic before a filter's, and Clearpath's first sensor of a kind before its others.
         names = _prefer(names, lambda name: name.endswith(("/fix", "/data")))

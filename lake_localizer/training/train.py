@@ -29,10 +29,11 @@ def train(
     paths: list[Path], out: Path, settings: Settings, method: str = "keyframes", overwrite: bool = False
 ) -> Manifest | None:
     """Under torchrun, every process but the first gives None."""
+    surveys = open_surveys(paths, settings, out, training=True)
     # The lock also covers the cache. Under torchrun, the first process holds it for all.
     with sole_writer(out) if os.environ.get("RANK", "0") == "0" else nullcontext():
         check_folder(out, "model", overwrite)
-        labelled, manifest = start_model(open_surveys(paths, settings, out, training=True), settings, method)
+        labelled, manifest = start_model(surveys, settings, method)
         if method != "keyframes":
             from lake_localizer.training.networks.build import train_network
 
@@ -62,6 +63,7 @@ def _add(paths: list[Path], base: Model, config: Path | None) -> Manifest:
         check_one_lake({str(base.path): base.poses} | {str(e.survey.path): e.cameras for e in labelled}, settings)
     check_one_zoom(labelled, manifest.zoom or WIDEST_ZOOM)
     manifest.surveys += added.surveys
+    manifest.view = added.view
     _check_distinct(manifest)
     with cache_beside(base.path) as cache, whole_folder(base.path, "model") as folder:
         build(folder, manifest, labelled, cache, base)
