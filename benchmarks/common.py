@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command and the nodes do
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # a benchmark may import ONNX Runtime before the package
 
 ROOT = Path(__file__).parents[1]
 QUICK = ROOT / "config/quick.yaml"
