@@ -85,10 +85,20 @@ def test_settings_override_tf_static_and_inspect_names_each_source(tmp_path):
         ("eye_optical", ("eye_optical", rigs.turn(-80, -10, 5) * rigs.OPTICAL), False, (80, 10, 5)),
         ("eye_link", ("eye_link", rigs.turn(100, 4, 180)), False, (-100, -4, 180)),
         ("eye", ("eye", rigs.turn(0, 0, 180) * rigs.OPTICAL), True, (90, math.degrees(0.2), 180)),
+        ("eye", ("eye", rigs.turn(30)), True, (60, math.degrees(0.2), 0)),
+        ("eye", ("eye", rigs.turn(-90) * rigs.OPTICAL), True, (90, math.degrees(0.2), 0)),
         ("axis_camera_frame", ("axis_base_link", rigs.turn(30)), True, (60, math.degrees(0.2), 0)),
         ("axis_camera_frame", ("axis_base_link", rigs.turn(0, 0, 180)), True, (-90, -math.degrees(0.2), 180)),
     ],
-    ids=["optical frame", "body frame", "with a pan topic", "turned head", "hanging head"],
+    ids=[
+        "optical frame",
+        "body frame",
+        "with a pan topic",
+        "at pan 0",
+        "at the usual pan",
+        "turned head",
+        "hanging head",
+    ],
 )
 def test_the_camera_is_where_tf_static_says(tmp_path, frame_id, link, pans, expected):
     made = [entry for entry in in_frame(field.messages(), "image", frame_id) if pans or entry[0] != "pan"]

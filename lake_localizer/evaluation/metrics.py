@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from lake_localizer.core import places
-from lake_localizer.core.pose import SECOND, Array, Mount, moved, wrap
+from lake_localizer.core.pose import CHI2_95, SECOND, Array, Mount, moved, wrap
 from lake_localizer.core.track import Track
 from lake_localizer.evaluation.run import Run
 
 WRONG_M = 10.0
-CHI2_95 = 5.991
 
 
 @dataclass(frozen=True)

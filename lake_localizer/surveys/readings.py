@@ -9,7 +9,7 @@ import numpy as np
 from lake_localizer.core.errors import Unusable
 from lake_localizer.core.frame import Fix, zoom_steps
 from lake_localizer.core.images import Image
-from lake_localizer.core.pose import SECOND, Mount
+from lake_localizer.core.pose import CHI2_95, SECOND, Mount
 from lake_localizer.core.settings import Position
 from lake_localizer.surveys.raw_image import RawImage, compressed_image
 
@@ -21,7 +21,6 @@ ANTENNA_JOINTS = ("antenna_x_joint", "antenna_y_joint", "antenna_z_joint")
 PAN_JOINT, TILT_JOINT, ROLL_JOINT, ZOOM_JOINT = (f"axis_{axis}_joint" for axis in ("pan", "tilt", "roll", "zoom"))
 _PAN_JOINT = re.compile(r"(?:(.*)_)?pan(_joint)?")
 MAX_FIX_SIGMA_M = 100.0  # receivers say that they have no fix with a variance such as 10⁶
-CHI2_95 = 5.991
 
 
 class PanTilt(NamedTuple):

@@ -5,14 +5,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from lake_localizer.core.pose import Array, Mount
+from lake_localizer.core.pose import VIEW_TURN, Array, Mount
 from lake_localizer.core.settings import KINGFISHER_ANTENNA, KINGFISHER_CAMERA, Position, Settings
 from lake_localizer.geometry.rotations import OPTICAL_AXES, angles_of, attitude
 from lake_localizer.surveys.headings import ALIGNED
 from lake_localizer.surveys.readings import PanTilt
 from lake_localizer.surveys.transforms import StaticTransforms, is_base
 
-SETTINGS, TRANSFORMS, DEFAULT = "settings", "tf_static", "default"
 T = TypeVar("T")
 
 
@@ -28,6 +27,7 @@ class Rig:
         self.pans = False  # whether a topic gives the pan, so that a lack of readings is not taken for a fixed camera
         self.choices: dict[str, Choice] = {}  # by the setting that would override each
         self._heads: dict[str, None] = {}  # in the order of their first readings
+        self._frame_has_the_pan: bool | None = None
 
     def turns_the_camera(self, reading: PanTilt) -> bool:
         """A robot's joint states may hold several heads. Joints and frames of one camera start with the same name."""
@@ -42,44 +42,51 @@ class Rig:
         """None if the camera pans and there is no reading."""
         camera, rigid = self._settings.camera, self._rigid_camera()
         head = self._head(reading) if rigid is None else None
-        fixed_pan, fixed_tilt, fixed_roll = (
-            map(math.degrees, angles_of(rigid[:3, :3])) if rigid is not None else [None] * 3
-        )
-        position = self._choose(
-            "camera.position", camera.position, _position(head if rigid is None else rigid), KINGFISHER_CAMERA
-        )
-        if reading and camera.fixed_pan_deg is None:
-            pan = reading.pan if camera.pan_direction == "clockwise" else -reading.pan
-        elif camera.fixed_pan_deg is not None or (fixed_pan is not None and not self.pans):
-            pan = math.radians(self._choose("camera.fixed_pan_deg", camera.fixed_pan_deg, fixed_pan, 0.0))
+        placed = _position(head if rigid is None else rigid)
+        position = self._choose("camera.position", camera.position, placed, KINGFISHER_CAMERA)
+        fixed_pan, fixed_tilt, fixed_roll = [None] * 3 if rigid is None else map(math.degrees, angles_of(rigid[:3, :3]))
+        if camera.fixed_pan_deg is not None or (fixed_pan is not None and not reading and not self.pans):
             reading = None
+            pan = math.radians(self._choose("camera.fixed_pan_deg", camera.fixed_pan_deg, fixed_pan, 0.0))
+        elif reading:
+            pan = reading.pan if camera.pan_direction == "clockwise" else -reading.pan
         else:
             return None
         if reading and math.isfinite(reading.tilt):
             tilt = reading.tilt
         else:
             tilt = math.radians(self._choose("camera.fixed_tilt_deg", camera.fixed_tilt_deg, fixed_tilt, 0.0))
-        if reading and head is not None and camera.roll_deg is None:  # the head itself may be turned, or hang
+        if reading and camera.roll_deg is None and head is not None:  # the head itself may be turned, or hang
             pan, tilt, roll = angles_of(head[:3, :3] @ attitude(pan, tilt))
             fixed_roll = math.degrees(roll)
+        elif reading and camera.roll_deg is None and fixed_pan is not None:
+            pan += self._pan_of_foot(math.radians(fixed_pan), pan)
         roll = math.radians(self._choose("camera.roll_deg", camera.roll_deg, fixed_roll, 0.0))
         return Mount(position, pan, tilt, zoom, roll)
 
+    def _pan_of_foot(self, fixed_pan: float, pan: float) -> float:
+        """The fixed frame of a camera that pans is its pose at pan 0, unless it already looks where the pan says."""
+        if self._frame_has_the_pan is None:
+            self._frame_has_the_pan = abs(math.remainder(fixed_pan - pan, math.tau)) < VIEW_TURN
+        return 0.0 if self._frame_has_the_pan else fixed_pan
+
     def antenna(self) -> Position:
         placed = _position(self.transforms.pose_of(self.gps_frame))
-        return self._choose("gps.position", self._settings.gps.position, placed, KINGFISHER_ANTENNA)
+        return self._choose("gps.position", self._settings.gps.position, placed, KINGFISHER_ANTENNA, self.gps_frame)
 
     def compass_axes(self, frame: str) -> Array:
         """The sensor's axes in base_link. A turn that the settings give is applied later, with the declination."""
         given, pose = self._settings.compass.yaw_deg, self.transforms.pose_of(frame)
         turn = None if pose is None else math.degrees(math.atan2(pose[1, 0], pose[0, 0]))
-        self._choose("compass.yaw_deg", given, turn, 0.0)
+        self._choose("compass.yaw_deg", given, turn, 0.0, frame)
         return ALIGNED if given is not None or pose is None else pose[:3, :3]
 
-    def _choose(self, key: str, given: T | None, placed: T | None, default: T) -> T:
-        value, source = (given, SETTINGS) if given is not None else (placed, TRANSFORMS)
+    def _choose(self, key: str, given: T | None, placed: T | None, default: T, frame: str = "") -> T:
+        value, source = (
+            (given, "settings") if given is not None else (placed, "frame_id" if is_base(frame) else "tf_static")
+        )
         if value is None:
-            value, source = default, DEFAULT
+            value, source = default, "default"
         self.choices[key] = Choice(value, source)
         return value
 
