@@ -8,7 +8,7 @@ import field
 import numpy as np
 import pytest
 import rigs
-from helpers import command, refusal, simulated, written
+from helpers import command, metrics, refusal, simulated, written
 
 from lake_localizer import Localizer, open_survey
 from lake_localizer.core.frame import MISFIT, NARROW
@@ -137,7 +137,8 @@ def test_an_image_of_another_shape_is_never_used_with_that_lens(tmp_path, shore)
     localizer, frame = Localizer.load(shore / "model", single_frame=True), next(open_survey(bag).frames())
     assert [localizer.update(each).reason for each in (frame, replace(frame, lens=None))] == [MISFIT] * 2
     assert MISFIT in summarize(open_survey(bag))["problems"][0]
-    assert "camera.calibration" in refusal("localize", shore / "model", bag, "--out", tmp_path / "a.csv")
+    said = command("evaluate", shore / "model", "--survey", bag, "--out", tmp_path / "report")
+    assert "camera.calibration" in said and metrics(tmp_path / "report")["models"]["model"]["tracking"] == 0
     sliver = replace(frame, image=EncodedImage(to_jpeg(frame.image.decode()[:, :80])))
     assert localizer.update(replace(sliver, lens=frame.lens.cropped(0, 0, 80, 480))).reason == NARROW
 

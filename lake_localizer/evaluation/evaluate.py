@@ -25,7 +25,9 @@ def evaluate(
         runs = []
         for localizer in localizers:
             in_its_frame = track.to(localizer.model.map_frame)
-            estimates = [estimate for _, estimate in localize(localizer, open_survey(path, localizer.settings))]
+            own = open_survey(path, localizer.settings)
+            estimates = [estimate for _, estimate in localize(localizer, own)]
+            survey.notices += [text for text in own.notices if text not in survey.notices]
             runs.append((Run(localizer.model, localizer.settings, estimates, localizer.single_frame), in_its_frame))
         yardstick = Yardstick(reference.name) if reference else Yardstick.recorded(survey.reference().sensors)
         return write_report(folder, runs, yardstick, survey, links)

@@ -11,7 +11,7 @@ import numpy as np
 
 from lake_localizer.core.errors import UserError
 from lake_localizer.core.estimate import POSE_COLUMNS, Estimate, seconds_text
-from lake_localizer.core.frame import Frame
+from lake_localizer.core.frame import NO_PAN, Frame
 from lake_localizer.core.geo import MapFrame
 from lake_localizer.core.progress import progress
 from lake_localizer.core.settings import Settings
@@ -47,7 +47,11 @@ def localize(localizer: Localizer, survey: Survey) -> Iterator[tuple[Frame, Esti
     if not faults:
         raise UserError(f"{survey.path} has {survey.why_unlabelled()}")
     if not faults.keys() & {"", NO_MATCH}:
-        raise UserError(f"no frame of {survey.path} can be localized {explained(faults)}")
+        cause = f"no frame of {survey.path} can be localized {explained(faults)}"
+        # Without a pan, or with a lens that cannot be read, no model would do better.
+        if NO_PAN in faults or any("distortion model" in reason for reason in faults):
+            raise UserError(cause)
+        survey.notices.append(cause)
 
 
 def write_poses(path: Path, estimates: Iterable[Estimate], map_frame: MapFrame | None) -> None:
