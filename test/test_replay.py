@@ -99,7 +99,9 @@ def test_every_topic_of_the_rviz_layout_is_published(ros, tmp_path, lake, model,
         out=tmp_path / "run",
     )
     ros.until(lambda: len(heard) == 9 and all(heard.values()))
-    assert ros.node.count_subscribers(f"{namespace.rstrip('/')}/{layout['tools'][-1]['Topic']['Value']}") == 2
+    # One localizer's estimates fill every topic, so the other may still be starting.
+    seed_topic = f"{namespace.rstrip('/')}/{layout['tools'][-1]['Topic']['Value']}"
+    ros.until(lambda: ros.node.count_subscribers(seed_topic) == 2)
     published = {
         name
         for name, _ in ros.node.get_topic_names_and_types()
