@@ -41,7 +41,7 @@ setup(
         "zstandard>=0.22",
     ],
     extras_require={
-        "train": ["accelerate>=1.0", "onnx>=1.17", "torch>=2.5", "transformers>=5"],
+        "train": ["accelerate>=1.0", "gtsam>=4.3", "onnx>=1.17", "torch>=2.5", "transformers>=5"],
         "surf": ["mahotas>=1.4.15"],
         "cuda": [f"onnxruntime-gpu[cuda,cudnn]; {CUDA_PLATFORM}"],
     },

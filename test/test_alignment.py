@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from helpers import simulated
+from lake_localizer.training.keyframes.growing_map import GrowingMap
 
 from lake_localizer import open_survey
 from lake_localizer.core.settings import Settings
 from lake_localizer.localization.model import Model
 from lake_localizer.training import labels
-from lake_localizer.training.keyframes.growing_map import GrowingMap
 from lake_localizer.training.train import train
 
 

@@ -3,14 +3,14 @@
 import cv2
 import numpy as np
 import pytest
+from lake_localizer.localization.belief import Gaussian, Motion, Observation, Refinement
+from lake_localizer.localization.tracker import Tracker
 
 from lake_localizer.geometry.lens import KINGFISHER_LENS
 from lake_localizer.geometry.optics import Optics
-from lake_localizer.localization.belief import Gaussian, Motion, Observation, Refinement
 from lake_localizer.localization.keyframes import evidence
 from lake_localizer.localization.keyframes.encoder import COLUMNS, IMAGE_SIZE, ROWS
 from lake_localizer.localization.keyframes.odometry import Odometry
-from lake_localizer.localization.tracker import Tracker
 from lake_localizer.simulation.lake import clouds
 
 KEYFRAMES = 1000

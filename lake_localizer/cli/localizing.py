@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from lake_localizer.cli.options import Config, OneModel, OneSurvey, OutFolder, SingleFrame, Use
+from lake_localizer.cli.options import Config, OneModel, OneSurvey, OutFolder, SingleFrame, Smooth, Use
 from lake_localizer.core.errors import UserError
 from lake_localizer.core.text import counted
 
@@ -18,6 +18,7 @@ def localize(
     survey: OneSurvey,
     out: Annotated[Path, Option(metavar="POSES.csv", help="The file to write.")],
     single_frame: SingleFrame = False,
+    smooth: Smooth = False,
     use: Use = None,
     config: Config = None,
 ) -> None:
@@ -35,11 +36,11 @@ def localize(
     reasons: Counter[str] = Counter()
 
     def estimates() -> Iterator[Any]:
-        for _, estimate in run.localize(localizer, opened):
+        for _, estimate in run.localize(localizer, opened, smooth):
             reasons[estimate.reason] += 1
             yield estimate
 
-    with whole_file(out, ",".join(POSE_COLUMNS)) as draft:
+    with whole_file(out, ",".join(POSE_COLUMNS[:-1])) as draft:  # earlier releases wrote no source
         run.write_poses(draft, estimates(), localizer.model.map_frame)
     for notice in opened.notices:
         print(f"warning: {notice}", file=sys.stderr)
@@ -57,6 +58,7 @@ def evaluate(
         Path | None, Option(metavar="POSES.csv", help="True poses, in place of the recorded ones.", exists=True)
     ] = None,
     single_frame: SingleFrame = False,
+    smooth: Smooth = False,
     use: Use = None,
     config: Config = None,
 ) -> None:
@@ -66,4 +68,4 @@ def evaluate(
     from lake_localizer.localization.localizer import Localizer
 
     localizers = [Localizer.load(model, config, use or (), single_frame) for model in models]
-    print(summary_text(evaluation.evaluate(localizers, survey, out, reference), out))
+    print(summary_text(evaluation.evaluate(localizers, survey, out, reference, smooth=smooth), out))

@@ -19,12 +19,16 @@ def simulate(
     gps_error: Annotated[float, Option(min=0, max=100, help="Metres along each axis.")] = 1.5,
     compass_error: Annotated[float, Option(min=0, max=90, help="Degrees.")] = 3.0,
     changes: Annotated[int, Option(metavar="N", help="Add or remove this many things on the shore.")] = 0,
+    waves: Annotated[float, Option(help="Degrees of pitch and of roll.")] = 0.23,
+    calm: Annotated[bool, Option("--calm", help="Make the water a mirror.")] = False,
     config: Config = None,
 ) -> None:
     """Record a survey of the demo lake."""
     from lake_localizer.core.settings import Settings
     from lake_localizer.simulation import recording
 
-    scenario = recording.Scenario(season.lower(), seed, lake, length, laps, rate, gps_error, compass_error, changes)
+    scenario = recording.Scenario(
+        season.lower(), seed, lake, length, laps, rate, gps_error, compass_error, changes, waves, calm
+    )
     recording.simulate(out, scenario, Settings().with_file(config))
     print(f"Wrote the simulated survey {out} and {recording.truth_beside(out)}")

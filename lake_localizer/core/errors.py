@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-EXTRAS = {"train": ("torch", "transformers", "accelerate", "onnx"), "surf": ("mahotas",)}
+EXTRAS = {"train": ("torch", "transformers", "accelerate", "onnx", "gtsam"), "surf": ("mahotas",)}
 
 
 class UserError(Exception):

@@ -12,7 +12,7 @@ from lake_localizer.core.pose import SECOND, Array, Mount, Pose
 
 POSE_COLUMNS = (
     *("time", "state", "x", "y", "z", "yaw", "var_x", "cov_xy", "var_y", "var_yaw"),
-    *("latitude", "longitude", "place", "place_confidence"),
+    *("latitude", "longitude", "place", "place_confidence", "source"),
 )
 DETAIL_COLUMNS = ("milliseconds", "match", "reason", "pan", "camera_x", "camera_y", "camera_z")
 
@@ -36,6 +36,8 @@ class Estimate:
     reason: str = ""  # why it is lost
     mount: Mount | None = None
     seconds: float = 0.0
+    source: str = ""  # fine, coarse or odometry: what gave the pose
+    matches: Array | None = None  # (N, 4): normalized pixels in the model's view of the frame, and in the match
 
     @property
     def state(self) -> str:
@@ -43,7 +45,13 @@ class Estimate:
 
     def to_row(self, map_frame: MapFrame | None) -> dict[str, str]:
         row = dict.fromkeys(POSE_COLUMNS + DETAIL_COLUMNS, "")
-        row |= {"time": seconds_text(self.stamp), "state": self.state, "reason": self.reason, "place": self.place}
+        row |= {
+            "time": seconds_text(self.stamp),
+            "state": self.state,
+            "reason": self.reason,
+            "place": self.place,
+            "source": self.source,
+        }
         row |= {"milliseconds": f"{self.seconds * 1000:.2f}", "place_confidence": number_text(self.place_confidence)}
         if self.match is not None:
             row["match"] = str(self.match)
@@ -76,4 +84,5 @@ class Estimate:
             reason=row["reason"],
             mount=Mount((forward, left, up), pan) if row["pan"] else None,
             seconds=float(row["milliseconds"]) / 1000,
+            source=row["source"],
         )

@@ -53,6 +53,11 @@ def is_new_view(camera: Sequence[float], last: Sequence[float] | None, spacing: 
     return abs(math.remainder(camera[3] - last[3], math.tau)) >= VIEW_TURN
 
 
+def count_places(poses: Array, size: float) -> int:
+    """How many squares of this size the poses lie in."""
+    return len(np.unique(poses[:, :2] // size, axis=0))
+
+
 def view_keys(cameras: Array, depth: float) -> Array:
     """Points that are near each other for cameras that see much the same of things at this depth."""
     yaw = cameras[..., 3:]

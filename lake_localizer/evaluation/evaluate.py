@@ -15,7 +15,12 @@ from lake_localizer.surveys.truth import reference_track
 
 
 def evaluate(
-    localizers: list[Localizer], path: Path, out: Path, reference: Path | None = None, links: Sequence[str] = ()
+    localizers: list[Localizer],
+    path: Path,
+    out: Path,
+    reference: Path | None = None,
+    links: Sequence[str] = (),
+    smooth: bool = False,
 ) -> dict[str, Any]:
     (survey,) = open_surveys([path], localizers[0].settings, out)
     with whole_folder(out, REPORT) as folder:
@@ -26,7 +31,7 @@ def evaluate(
         for localizer in localizers:
             in_its_frame = track.to(localizer.model.map_frame)
             own = open_survey(path, localizer.settings)
-            estimates = [estimate for _, estimate in localize(localizer, own)]
+            estimates = [estimate for _, estimate in localize(localizer, own, smooth)]
             survey.notices += [text for text in own.notices if text not in survey.notices]
             runs.append((Run(localizer.model, localizer.settings, estimates, localizer.single_frame), in_its_frame))
         yardstick = Yardstick(reference.name) if reference else Yardstick.recorded(survey.reference().sensors)

@@ -2,19 +2,17 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from lake_localizer.core.errors import Unusable
 from lake_localizer.core.images import to_jpeg
 from lake_localizer.core.text import aligned
 from lake_localizer.core.track import Track
 from lake_localizer.evaluation import figures
+from lake_localizer.evaluation.match_picture import match_picture
 from lake_localizer.evaluation.metrics import WRONG_M, Scored, Yardstick, cautions
 from lake_localizer.evaluation.page import data_uri, keep_figure, write_page
 from lake_localizer.evaluation.run import Run, write_poses, write_tum
-from lake_localizer.geometry.reprojection import upright
 from lake_localizer.surveys.survey import Survey
 
 REPORT = "report"
@@ -110,16 +108,13 @@ def summary_text(summary: dict[str, Any], folder: Path) -> str:
 
 def _worst_frames(scored: figures.Runs, survey: Survey | None) -> dict[str, list[dict[str, Any]]]:
     worst = {name: each.worst(WORST_FRAMES) for name, each in scored.items()}
-    images = {scored[name].run.estimates[index].stamp: "" for name, indices in worst.items() for index in indices}
-    for frame in survey.frames() if survey and images else ():
-        if frame.stamp in images:
-            with suppress(Unusable):
-                images[frame.stamp] = data_uri(to_jpeg(upright(frame, None).image.decode((352, 240))))
+    stamps = {scored[name].run.estimates[index].stamp for name, indices in worst.items() for index in indices}
+    frames = {frame.stamp: frame for frame in (survey.frames() if survey and stamps else ()) if frame.stamp in stamps}
 
     def card(each: Scored, index: int) -> dict[str, Any]:
         estimate = each.run.estimates[index]
-        match = data_uri(each.run.model.thumbnail(estimate.match)) if estimate.match is not None else ""
+        picture = data_uri(to_jpeg(match_picture(frames.get(estimate.stamp), estimate, each.run.model)))
         figures = {"seconds": each.seconds[index], "distance": each.distances[index], "place": estimate.place}
-        return figures | {"frame": images[estimate.stamp], "match": match}
+        return figures | {"picture": picture, "source": estimate.source, "live": estimate.stamp not in frames}
 
     return {name: [card(scored[name], index) for index in indices] for name, indices in worst.items() if indices}

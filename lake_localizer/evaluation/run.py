@@ -18,6 +18,7 @@ from lake_localizer.core.settings import Settings
 from lake_localizer.core.track import Track
 from lake_localizer.localization.localizer import NO_MATCH, Localizer
 from lake_localizer.localization.model import Model
+from lake_localizer.localization.smoothing import smoothed
 from lake_localizer.surveys.cures import explained
 from lake_localizer.surveys.survey import Survey
 
@@ -34,14 +35,17 @@ class Run:
         return Track(np.array([estimate.stamp for estimate in self.estimates], np.int64), poses, self.model.map_frame)
 
 
-def localize(localizer: Localizer, survey: Survey) -> Iterator[tuple[Frame, Estimate]]:
+def localize(localizer: Localizer, survey: Survey, smooth: bool = False) -> Iterator[tuple[Frame, Estimate]]:
+    if smooth and localizer.single_frame:
+        raise UserError("--smooth joins frames, and --single-frame takes each on its own: leave one out")
     localizer.reset()
     frames: Iterable[Frame] = progress(
         survey.frames(), f"Localizing {survey.name} with {localizer.model.name}", survey.frame_count
     )
     faults: Counter[str] = Counter()
-    for frame in frames:
-        estimate = localizer.update(frame)
+    for frame, estimate in (
+        smoothed(localizer, frames) if smooth else ((each, localizer.update(each)) for each in frames)
+    ):
         faults[estimate.reason] += 1
         yield frame, estimate
     if not faults:

@@ -1,4 +1,4 @@
-"""Between the image of an upright camera and the rays of a level one."""
+"""Between normalized pixels, which run from 0 to 1 across and down at any resolution, and rays in body axes."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,19 +14,19 @@ OUT_OF_VIEW = -1.0
 
 @dataclass(frozen=True)
 class Optics:
-    """A spot is a position in the image, from 0 to 1 across and down. A ray is (left, up) per unit ahead."""
+    """A ray is (left, up) per unit ahead: along the optical axis, or along the level ground if `tilt` is given."""
 
     lens: Lens
-    tilt: float
+    tilt: float = 0.0
 
     @cached_property
-    def _to_level(self) -> Array:
+    def _to_body(self) -> Array:
         return attitude(tilt=self.tilt) @ OPTICAL_AXES
 
-    def rays(self, spots: Array) -> Array:
-        level = self.lens.unproject(spots * self.lens.size - 0.5) @ self._to_level.T
-        return level[:, 1:] / level[:, :1]
+    def unproject(self, pixels: Array) -> Array:
+        body = self.lens.unproject(pixels * self.lens.size - 0.5) @ self._to_body.T
+        return body[:, 1:] / body[:, :1]
 
-    def spots(self, rays: Array) -> Array:
-        pixels = self.lens.project(np.column_stack([np.ones(len(rays)), rays[:, :2]]) @ self._to_level)
+    def project(self, rays: Array) -> Array:
+        pixels = self.lens.project(np.column_stack([np.ones(len(rays)), rays[:, :2]]) @ self._to_body)
         return np.where(np.isnan(pixels), OUT_OF_VIEW, ((pixels + 0.5) / self.lens.size).clip(-1, 2))

@@ -15,7 +15,7 @@ from lake_localizer.geometry.lens import Lens
 from lake_localizer.geometry.rotations import OPTICAL_AXES, attitude
 
 MAX_ANGLE = math.radians(60)  # from the axis; beyond it, a ray per unit ahead magnifies a pixel's error over fourfold
-MIN_COVERAGE = 0.45  # of the view: with less, too few patches tell a turn from a step, and poses are metres off
+MIN_COVERAGE = 0.15  # of the view: with less, too few corners and patches are left
 SAME_VIEW = 2e-4  # in image widths and heights: a twentieth of one of the encoder's pixels
 COVERAGE_SIZE = (112, 76)
 STEP = 4  # pixels between the rays that are traced; the others are interpolated

@@ -6,7 +6,7 @@ from lake_localizer.core.frame import Frame
 from lake_localizer.core.geo import MapFrame
 from lake_localizer.core.pose import Array, moved, or_zero, wrap
 from lake_localizer.core.settings import Settings
-from lake_localizer.localization.belief import Gaussian, difference, fuse, mahalanobis
+from lake_localizer.geometry.gaussians import Gaussian, difference, fuse, mahalanobis
 
 UNKNOWN = 1e6  # the variance of what a sensor does not measure
 FAULTY = 0.05  # how likely a reading is, next to a perfect one, if it has nothing to do with the pose

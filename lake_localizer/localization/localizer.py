@@ -1,5 +1,6 @@
 """Frames in, estimates out. The node, `localize` and `evaluate` all call this."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,16 +14,17 @@ from lake_localizer.core import places
 from lake_localizer.core.errors import Unusable, UserError
 from lake_localizer.core.estimate import Estimate
 from lake_localizer.core.frame import NO_PAN, ZOOMED, Frame, is_zoomed
-from lake_localizer.core.pose import SECOND, Array, Mount, Pose, view_keys, wrap
+from lake_localizer.core.pose import SECOND, Array, Mount, Pose, count_places, view_keys, wrap
 from lake_localizer.core.settings import Runtime, Settings
+from lake_localizer.geometry.gaussians import Gaussian, blend, difference, levered, outer
 from lake_localizer.localization import aids
-from lake_localizer.localization.belief import Gaussian, Observation, blend, difference, levered
-from lake_localizer.localization.coasting import Coasting
-from lake_localizer.localization.keyframes.method import KeyframeMethod
-from lake_localizer.localization.method import Method
+from lake_localizer.localization.filter.coasting import Coasting
+from lake_localizer.localization.filter.mixture import MixtureFilter
+from lake_localizer.localization.keyframes.flow import Picture
+from lake_localizer.localization.keyframes.pipeline import KeyframeMethod
+from lake_localizer.localization.method import Method, Observation
 from lake_localizer.localization.model import Model
 from lake_localizer.localization.networks import PlaceMethod, RegressionMethod
-from lake_localizer.localization.tracker import Tracker
 
 METHODS: dict[str, Callable[[Model, Runtime], Method]] = {
     "keyframes": KeyframeMethod,
@@ -30,7 +32,8 @@ METHODS: dict[str, Callable[[Model, Runtime], Method]] = {
     "pose-cnn": RegressionMethod,
     "surf-cnn": RegressionMethod,
 }
-NO_MATCH = "no sure match"
+NO_MATCH, BLANK, FROZEN = "no sure match", "blank image", "frozen image"
+SHOWN_MATCHES = 40
 SWING_MEMORY = int(1.5 * SECOND)
 TIME_JUMP = SECOND  # a stamp that goes back by less is a late frame, not a new run
 MAX_SEED_M = 50_000.0  # no map is as wide
@@ -46,7 +49,7 @@ class Localizer:
         self.model, self.settings, self.single_frame = model, settings, single_frame
         self.method = METHODS[model.manifest.method](model, settings.runtime)
         self._views = KDTree(view_keys(model.poses, self.method.reach))
-        self._tracker = Tracker()
+        self._places = count_places(model.poses, self.method.reach)
         self.reset()
 
     @classmethod
@@ -64,11 +67,11 @@ class Localizer:
             raise UserError(f"an initial pose must be finite, and within {MAX_SEED_M / 1000:g} km of the map")
         self._seed = pose and Pose(*pose[:3], math.remainder(pose[3], math.tau))
         self._stamp: int | None = None
-        self._novelty = 1.0
+        self._picture: Picture | None = None
         self._pans: list[tuple[int, float]] = []
         self._observation: Observation | None = None
         self._coasting = Coasting(self.model.manifest.speed, self.model.manifest.spacing, self.method.reach)
-        self._tracker.reset()
+        self._filter = MixtureFilter(self.method.reach, self._places)
         self.method.forget()
 
     def update(self, frame: Frame) -> Estimate:
@@ -79,6 +82,14 @@ class Localizer:
             estimate = Estimate(frame.stamp, reason=str(reason))
         return replace(estimate, mount=frame.mount, seconds=perf_counter() - started)
 
+    def retrace(self, frames: list[Frame]) -> list[Estimate]:
+        """Track backward from the last frame, which comes first. This localizer stays as it is."""
+        backward = copy.copy(self)
+        backward.method = copy.copy(self.method)
+        backward.reset()
+        backward._filter = copy.copy(self._filter)
+        return [replace(backward.update(replace(each, stamp=-each.stamp)), stamp=each.stamp) for each in frames]
+
     def _estimate(self, frame: Frame) -> Estimate:
         frame.image.size()
         if frame.mount is None:
@@ -88,52 +99,65 @@ class Localizer:
         mount, frame = frame.mount, self.model.manifest.upright(frame)
         if self._stamp is not None and frame.stamp < self._stamp - TIME_JUMP:
             self.reset()
-        swing = self._swing(frame.stamp, mount.pan)
-        sight = self._guess(frame) if self.single_frame else self._track(frame, mount)
-        self._stamp = frame.stamp
-        if sight is None or self._observation is None:
+        picture, swing = Picture.of(frame), self._swing(frame.stamp, mount.pan)
+        if picture.blank:
+            raise Unusable(BLANK)
+        sight, looked = (self._guess(frame, picture), True) if self.single_frame else self._track(frame, picture, mount)
+        if sight is None or (seen := self._observation) is None:
             return Estimate(frame.stamp, reason=NO_MATCH)
-        camera = Gaussian(sight.pose, sight.covariance + self._observation.map_covariance)
+        camera = Gaussian(sight.pose, sight.covariance + seen.shared_covariance)
         if swing < 0.02:
             camera = aids.aided(camera, self._readings(frame, camera.pose[3]))
         base = mount.base_pose(camera.pose) if math.isfinite(camera.pose[3]) else camera.pose
         covariance = levered(camera.covariance + np.diag([0, 0, swing**2]), base - camera.pose)
         if math.isnan(base[3]):
             covariance[2, 2] = np.nan
-        place, confidence = _place(camera, self._observation)
-        match = int(self._views.query(view_keys(camera.pose, self.method.reach))[1])
-        return Estimate(frame.stamp, Pose(*base.tolist()), covariance, place, confidence, match)
+        place, confidence = _place(camera, seen)
+        match = int(self._views.query(view_keys(camera.pose, self.method.reach))[1]) if seen.view is None else seen.view
+        estimate = Estimate(frame.stamp, Pose(*base.tolist()), covariance, place, confidence, match, source="odometry")
+        if not looked:
+            return estimate
+        matches = (
+            None if seen.matches is None else seen.matches[:: len(seen.matches) // SHOWN_MATCHES + 1].astype(np.float16)
+        )
+        return replace(estimate, source=seen.source, matches=matches)
 
-    def _track(self, frame: Frame, mount: Mount) -> Gaussian | None:
+    def _track(self, frame: Frame, picture: Picture, mount: Mount) -> tuple[Gaussian | None, bool]:
+        """The belief, if it is sure, and whether the map was consulted for it."""
+        belief, manifest, seen = self._filter, self.model.manifest, None
         seconds = 0.0 if self._stamp is None else abs(frame.stamp - self._stamp) / SECOND
-        motion = self.method.motion(frame, seconds, self._coasting.motion(self._tracker.hypotheses, seconds))
-        self._tracker.predict(motion)
         if self._seed:
-            spread = np.diag([(self.method.reach / 2) ** 2] * 2 + [0.1])
-            self._tracker.reset(Gaussian(mount.camera_pose(self._seed), spread))
-            self._seed = None
-        self._novelty = min(1.0, self._novelty + motion.novelty)
-        if motion.look or self._observation is None:
-            self._observation = self.method.observe(frame, self._tracker.hypotheses)
-            self._tracker.correct(self._observation, self._novelty)
-            if self.settings.use:
-                held = self._tracker.hypotheses
-                opinion = self._opinion(frame, held.poses, held.covariances + self._observation.map_covariance)
-                self._tracker.weigh(opinion ** (aids.NEWS * self._novelty))
-            self._novelty = 0.0
-        return self._tracker.estimate(self.method.reach)
+            belief.reset(Gaussian(mount.camera_pose(self._seed), np.diag([(self.method.reach / 2) ** 2] * 2 + [0.1])))
+        if self._seed or not (self._picture and picture.repeats(self._picture)):
+            self._seed, self._stamp, self._picture = None, frame.stamp, picture
+            coasting = self._coasting.motion(belief.hypotheses, seconds)
+            seen = self.method.track(frame, picture, belief, coasting)
+        elif seconds * manifest.speed > manifest.spacing / 10:
+            raise Unusable(FROZEN)
+        self._observation = seen or self._observation
+        if seen and self.settings.use:
+            opinion = self._opinion(
+                frame, belief.hypotheses.poses, belief.hypotheses.covariances + seen.shared_covariance
+            )
+            belief.weigh(opinion ** (aids.NEWS * belief.last_novelty))
+        sight = belief.estimate()
+        return sight if sight and _major_sigma(sight.covariance) <= self.method.max_sigma else None, seen is not None
 
-    def _guess(self, frame: Frame) -> Gaussian:
+    def _guess(self, frame: Frame, picture: Picture) -> Gaussian:
         """The best guess from this frame alone, with a covariance that also spans the rival guesses."""
-        self._observation = seen = self.method.observe(frame, None)
-        weights = np.exp(seen.scores - seen.scores.max()) * self._opinion(frame, seen.poses, seen.covariances)
-        near = np.linalg.norm(difference(seen.poses, seen.poses[weights.argmax()])[:, :3], axis=1) < self.method.reach
-        best = blend(seen.poses[near], seen.covariances[near], weights[near])
-        if seen.refinement and np.linalg.norm(seen.refinement.gaussian.pose[:2] - best.pose[:2]) < self.method.reach:
-            best = seen.refinement.gaussian
-        poses = np.vstack([best.pose, seen.poses[~near]])
-        covariances = np.vstack([best.covariance[None], seen.covariances[~near]])
-        return Gaussian(best.pose, blend(poses, covariances, np.append(weights[near].sum(), weights[~near])).covariance)
+        self._observation = self.method.observe(frame, picture)
+        poses, covariances, log_ratios = self._observation.measurements
+        weights = np.exp(log_ratios - log_ratios.max()) * self._opinion(frame, poses, covariances)
+        # A fitted pose stands alone. The classes of a network share their place with their neighbours.
+        near = np.linalg.norm(difference(poses, poses[weights.argmax()])[:, :3], axis=1) < self.method.reach
+        best = np.flatnonzero(near) if self._observation.view is None else weights.argmax(keepdims=True)
+        guess = blend(poses[best], covariances[best], weights[best])
+        poses, covariances = (
+            np.vstack([guess.pose, poses[~near]]),
+            np.vstack([guess.covariance[None], covariances[~near]]),
+        )
+        spread = blend(poses, covariances, np.append(weights[near].sum(), weights[~near]))
+        return Gaussian(guess.pose, spread.covariance + outer(difference(spread.pose, guess.pose)))
 
     def _readings(self, frame: Frame, yaw: Array) -> list[Gaussian]:
         return aids.sensor_pose(frame, yaw, self.settings, self.model.map_frame) if self.settings.use else []
@@ -148,12 +172,18 @@ class Localizer:
         return float(np.abs(wrap(np.array([past for _, past in self._pans]) - pan)).max())
 
 
+def _major_sigma(covariance: Array) -> float:
+    (east, both), (_, north) = covariance[:2, :2].tolist()
+    return math.sqrt((east + north) / 2 + math.hypot((east - north) / 2, both))
+
+
 def _place(camera: Gaussian, observation: Observation) -> tuple[str, float]:
     """The name of the place, and the chance that it is the right one."""
     if observation.places is not None:
         near = places.steps_between(observation.places, places.place_of(camera.pose)) <= 2
         if near.any():
-            chances = np.exp(observation.scores - np.logaddexp.reduce(observation.scores)) * near
+            scores = observation.measurements.log_ratios
+            chances = np.exp(scores - np.logaddexp.reduce(scores)) * near
             return places.name_of(observation.places[chances.argmax()]), float(chances.max())
     samples = camera.pose + np.insert(_NORMAL_SAMPLES @ np.linalg.cholesky(camera.covariance).T, 2, 0, axis=1)
     place = places.place_of(camera.pose)

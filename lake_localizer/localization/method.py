@@ -1,10 +1,25 @@
 """What every method offers the localizer."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
 
 from lake_localizer.core.frame import Frame
-from lake_localizer.localization.belief import Hypotheses, Motion, Observation
+from lake_localizer.core.pose import Array
+from lake_localizer.localization.filter.mixture import Measurements, MixtureFilter, Motion
+from lake_localizer.localization.keyframes.flow import Picture
 from lake_localizer.localization.model import Model
+
+
+@dataclass(frozen=True)
+class Observation:
+    measurements: Measurements
+    shared_covariance: Array  # the error that all views of this place share, so that no filter averages it out
+    source: str = "coarse"
+    view: int | None = None  # which of the model's views was matched
+    matches: Array | None = None  # (N, 4): normalized pixels in the frame, and in that view
+    places: Array | None = None  # the place of each measurement, if the method classifies
 
 
 class Method(ABC):
@@ -14,13 +29,21 @@ class Method(ABC):
         self.manifest = model.manifest
         self.reach = 6 * model.manifest.spacing  # poses within it count as one answer
 
-    @abstractmethod
-    def observe(self, frame: Frame, prior: Hypotheses | None) -> Observation:
-        """Where the frame may have been taken. With no prior, the whole map is searched."""
+    @property
+    def max_sigma(self) -> float:
+        """A pose that is less sure than this, along any axis, is withheld."""
+        return float(self.reach / np.sqrt(2))
 
-    def motion(self, frame: Frame, seconds: float, guess: Motion) -> Motion:
-        """How the camera moved since the last frame. A method that cannot see that gives back the guess."""
-        return guess
+    @abstractmethod
+    def observe(self, frame: Frame, picture: Picture) -> Observation:
+        """Where the frame may have been taken, from it alone. `picture` is its image, small and grey."""
+
+    def track(self, frame: Frame, picture: Picture, belief: MixtureFilter, coasting: Motion) -> Observation | None:
+        """Move the belief on to this frame. None says that the map was not consulted."""
+        belief.predict(coasting)
+        observation = self.observe(frame, picture)
+        belief.update(observation.measurements)
+        return observation
 
     def forget(self) -> None:  # noqa: B027 (most methods remember nothing)
         """Drop what is remembered of earlier frames."""

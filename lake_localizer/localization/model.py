@@ -2,9 +2,11 @@
 
 import json
 import zlib
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -13,13 +15,39 @@ from lake_localizer.core.errors import UserError
 from lake_localizer.core.frame import Frame
 from lake_localizer.core.geo import MapFrame
 from lake_localizer.core.pose import Array
-from lake_localizer.core.settings import KINGFISHER_ANTENNA, KINGFISHER_CAMERA, Origin, Runtime, Settings, flatten
+from lake_localizer.core.settings import Origin, Runtime, Settings, flatten
 from lake_localizer.geometry.lens import Lens
 from lake_localizer.geometry.reprojection import upright
+from lake_localizer.localization import format_1
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "model.json"
 THUMBNAIL_SIZE = (176, 120)
+
+
+class Blobs:
+    """Byte strings, stored end to end with where each starts."""
+
+    def __init__(self, items: Sequence[bytes | Array]) -> None:
+        self._items = items
+
+    @classmethod
+    def read(cls, array: Callable[[str], Array], name: str) -> "Blobs":
+        data = array(name)
+        return cls([data[start:end] for start, end in pairwise(array(f"{name[:-1]}_offsets").tolist())])
+
+    def save(self, folder: Path, name: str) -> None:
+        np.save(folder / f"{name}.npy", np.frombuffer(b"".join(self._items), np.uint8))  # type: ignore[arg-type]
+        np.save(folder / f"{name[:-1]}_offsets.npy", np.cumsum([0, *map(len, self._items)]))
+
+    def take(self, index: Array) -> "Blobs":
+        return Blobs([self._items[each] for each in index])
+
+    def __getitem__(self, index: int) -> bytes:
+        return bytes(self._items[index])
+
+    def __add__(self, other: "Blobs") -> "Blobs":
+        return Blobs([*self._items, *other._items])
 
 
 class TrainingSurvey(BaseModel):
@@ -29,6 +57,10 @@ class TrainingSurvey(BaseModel):
     labelled: int
     skipped: dict[str, int] = {}
     notices: list[str] = []
+    lens: Lens | None = None
+    lens_estimated: bool = False
+    verdict: Literal["good", "corrected", "rejected"] = "good"
+    reason: str = "its labels were not checked"
     figures: dict[str, float] = {}
 
 
@@ -44,6 +76,7 @@ class Manifest(BaseModel):
     speed: float  # the usual one of the training surveys, in map units a second
     spacing: float  # between views
     figures: dict[str, float] = {}  # what the method measured in training
+    calibration: dict[str, float] = {}  # of a keyframes model's evidence, where it is not the default
     checksums: dict[str, int] = {}
 
     def upright(self, frame: Frame) -> Frame:
@@ -64,25 +97,11 @@ def save_manifest(folder: Path, manifest: Manifest) -> None:
     files = sorted(path for path in folder.iterdir() if path.suffix in (".npy", ".onnx"))
     # How the training machine ran ONNX says nothing of the boat's computer.
     settings = manifest.settings.model_copy(update={"runtime": Runtime()})
+    checksums = {path.name: checksum(path) for path in files}
     complete = manifest.model_copy(
-        update={"settings": settings, "checksums": {path.name: checksum(path) for path in files}}
+        update={"format_version": FORMAT_VERSION, "settings": settings, "checksums": checksums}
     )
     (folder / MANIFEST).write_text(complete.model_dump_json(indent=2))
-
-
-def _unset_old_defaults(settings: dict[str, Any]) -> None:
-    """Release 0.1.0 stored its defaults as if they had been chosen, and so they would override `/tf_static`."""
-    if "roll_deg" in settings["camera"]:
-        return
-    for section, key, default in (
-        ("camera", "position", list(KINGFISHER_CAMERA)),
-        ("camera", "fixed_tilt_deg", 0.0),
-        ("gps", "position", list(KINGFISHER_ANTENNA)),
-        ("compass", "convention", "enu"),
-        ("compass", "unit", "radians"),
-    ):
-        if settings[section][key] == default:
-            settings[section][key] = None
 
 
 class Model:
@@ -103,7 +122,7 @@ class Model:
             if content["format_version"] > FORMAT_VERSION:
                 versions = f"format {content['format_version']}, and this lake_localizer reads {FORMAT_VERSION}"
                 raise UserError(f"the model {self.path} is from a newer version ({versions}): upgrade lake_localizer")
-            _unset_old_defaults(content["settings"])
+            format_1.unset_old_defaults(content["settings"])
             return Manifest.model_validate(content)
         except (ValueError, KeyError, TypeError, ValidationError) as error:
             raise self._damaged(f"{MANIFEST} cannot be read") from error
@@ -117,6 +136,11 @@ class Model:
         return self.path / name
 
     def array(self, name: str) -> Array:
+        old = self.manifest.format_version == 1 and f"{name}.npy" not in self.manifest.checksums
+        made = format_1.missing_array(name, self._stored) if old else None
+        return self._stored(name) if made is None else made
+
+    def _stored(self, name: str) -> Array:
         return np.asarray(np.load(self.file(f"{name}.npy"), mmap_mode="r"))
 
     def settings(self, config: Path | str | None = None) -> Settings:

@@ -8,9 +8,10 @@ from lake_localizer.core.frame import Frame
 from lake_localizer.core.pose import Array
 from lake_localizer.core.settings import Runtime
 from lake_localizer.localization import network_inputs
-from lake_localizer.localization.belief import Hypotheses, Observation
 from lake_localizer.localization.familiarity import Familiarity
-from lake_localizer.localization.method import Method
+from lake_localizer.localization.filter.mixture import Measurements
+from lake_localizer.localization.keyframes.flow import Picture
+from lake_localizer.localization.method import Method, Observation
 from lake_localizer.localization.model import Model
 from lake_localizer.localization.sessions import Graph
 
@@ -51,13 +52,13 @@ class RegressionMethod(NetworkMethod):
         super().__init__(model, runtime)
         self._familiarity = Familiarity.of(model)
 
-    def observe(self, frame: Frame, prior: Hypotheses | None) -> Observation:
+    def observe(self, frame: Frame, picture: Picture) -> Observation:
         answer, features = self.graph.outputs(self.prepare(frame))
         poses = poses_of(answer)
         if self.manifest.method == "pose-cnn":
             poses[:, 2] = self._height
         scores = np.array([self._familiarity.score(features[0], poses[0, :2])])
-        return Observation(poses, self._error[None] / 2, scores, 0.0, self._error)
+        return Observation(Measurements(poses, self._error[None] / 2, scores), self._error)
 
 
 class PlaceMethod(NetworkMethod):
@@ -67,9 +68,11 @@ class PlaceMethod(NetworkMethod):
         self._poses = places.centre_of(self._places) + np.array([0, 0, self._height, 0])
         self._covariances = np.tile(CELL_COVARIANCE, (len(self._places), 1, 1))
 
-    def observe(self, frame: Frame, prior: Hypotheses | None) -> Observation:
+    def observe(self, frame: Frame, picture: Picture) -> Observation:
         logits = self.graph(self.prepare(frame))[0].astype(float)
         scores = logits - np.logaddexp.reduce(logits)
         # "None of these" is as likely as a class that is a few times likelier than chance.
         none = min(-3.0, 1.5 - np.log(len(scores)))
-        return Observation(self._poses, self._covariances, scores, none, self._error, places=self._places)
+        return Observation(
+            Measurements(self._poses, self._covariances, scores - none), self._error, places=self._places
+        )

@@ -13,7 +13,7 @@ from lake_localizer.core.frame import Frame
 from lake_localizer.core.images import to_jpeg
 from lake_localizer.core.pose import Array
 from lake_localizer.evaluation.page import COLOURS, data_uri, keep_figure, map_axes, new_figure, write_page
-from lake_localizer.localization.keyframes.geometry import seen_from
+from lake_localizer.geometry.se3 import level_points_from
 from lake_localizer.localization.localizer import Localizer
 from lake_localizer.monitoring.findings import Finding, compare
 from lake_localizer.monitoring.sides import MAX_VIEW_DISTANCE_M, Side
@@ -27,7 +27,7 @@ WIDTH = 528
 
 
 def check_model(localizer: Localizer) -> None:
-    if not np.isfinite(keyframe_method(localizer).keyframes.nearness).any():
+    if not np.isfinite(keyframe_method(localizer).keyframes.inverse_depths).any():
         raise UserError(
             f"{localizer.model.path} has no depths: train it on surveys with a calibrated camera that moves"
         )
@@ -80,7 +80,7 @@ def _outlined(frame: Frame, finding: Finding, side: Side, view: int) -> str:
     pixels = frame.image.decode((WIDTH, round(height * WIDTH / width)))
     rays = finding.side.points[finding.view, finding.outline.ravel(), :2]
     points = np.column_stack([rays, np.full(len(rays), finding.point[2])])
-    spots = side.optics(view).spots(seen_from(side.views.cameras[view], points, finding.camera))
+    spots = side.optics(view).project(level_points_from(side.views.cameras[view], points, finding.camera))
     corners = spots[:, None] + np.array([(-1, -1), (-1, 1), (1, -1), (1, 1)]) * 0.6 / finding.outline.shape[::-1]
     hull = cv2.convexHull((corners.reshape(-1, 2) * pixels.shape[1::-1]).astype(np.int32))
     for colour, thickness in (((0, 0, 0), 4), ((40, 220, 255), 2)):

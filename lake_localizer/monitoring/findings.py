@@ -7,8 +7,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from lake_localizer.core.pose import Array, moved
-from lake_localizer.localization.keyframes.encoder import COLUMNS, ROWS
-from lake_localizer.localization.keyframes.geometry import GRID, seen_from
+from lake_localizer.geometry.se3 import level_points_from
+from lake_localizer.localization.keyframes.encoder import COLUMNS, GRID, ROWS
 from lake_localizer.monitoring.sides import Side
 from lake_localizer.monitoring.strangeness import newly_strange
 from lake_localizer.monitoring.surprise import surprises
@@ -30,7 +30,7 @@ class Finding:
     side: Side
     view: int
     partner: int  # the other survey's view
-    point: Array  # ray and nearness, from the view
+    point: Array  # ray and inverse depth, from the view
     outline: Array  # of the surprising patches
 
     @property
@@ -78,7 +78,9 @@ def _agreed(points: Array, camera: Array, side: Side, maps: Array) -> Array:
     near, cameras = side.partners(camera, VIEWPOINTS), side.views.cameras
     if len(near) < MIN_VIEWPOINTS:
         return np.full(len(points), -np.inf)
-    votes = np.array([_sample(maps[i], side.optics(i).spots(seen_from(cameras[i], points, camera))) for i in near])
+    votes = np.array(
+        [_sample(maps[i], side.optics(i).project(level_points_from(cameras[i], points, camera))) for i in near]
+    )
     counts = np.isfinite(votes).sum(0)
     return np.where(counts >= MIN_VIEWPOINTS, np.sort(votes, 0)[counts // 3, np.arange(len(points))], -np.inf)
 

@@ -6,9 +6,8 @@ from scipy.ndimage import gaussian_filter
 
 from lake_localizer.core.images import resized
 from lake_localizer.core.pose import Array
-from lake_localizer.localization.keyframes.encoder import DIMENSIONS, IMAGE_SIZE
-from lake_localizer.localization.keyframes.geometry import PATCH_CENTRES
-from lake_localizer.localization.keyframes.method import KeyframeMethod
+from lake_localizer.localization.keyframes.encoder import DIMENSIONS, IMAGE_SIZE, PATCH_CENTRES
+from lake_localizer.localization.keyframes.pipeline import KeyframeMethod
 
 # One grid of patches favours shifts of whole patches, and no shift most. So each image is described in windows
 # whose grids fall between each other's. All sizes are in widths and heights of the image.

@@ -7,15 +7,15 @@ import numpy as np
 from lake_localizer.core.pose import Array
 from lake_localizer.core.progress import progress
 from lake_localizer.geometry.optics import Optics
-from lake_localizer.localization.keyframes.encoder import COLUMNS, IMAGE_SIZE, ROWS
-from lake_localizer.localization.keyframes.geometry import GRID, PATCH_CENTRES, seen_from
-from lake_localizer.localization.keyframes.method import KeyframeMethod
+from lake_localizer.geometry.se3 import Pose3, level_points_from
+from lake_localizer.localization.keyframes.encoder import COLUMNS, GRID, IMAGE_SIZE, PATCH_CENTRES, ROWS
+from lake_localizer.localization.keyframes.pipeline import KeyframeMethod
 from lake_localizer.monitoring.views import Views, view_distances
 
 PARTNERS = 3
 MAX_VIEW_DISTANCE_M = 4.5
 SLACK = 1.3  # patches by which poses and depths may misplace a spot
-DEPTH_DOUBT = (-0.03, 0.0, 0.03)  # added to a patch's nearness: at an edge it holds two depths
+DEPTH_DOUBT = (-0.03, 0.0, 0.03)  # added to a patch's inverse depth: at an edge it holds two depths
 WATER = -0.03  # rays below this slope show water
 SAMPLE = 300  # views from which a survey's usual looks are learned
 
@@ -24,7 +24,7 @@ SAMPLE = 300  # views from which a survey's usual looks are learned
 class Side:
     views: Views
     tokens: Array
-    points: Array  # the ray and nearness of each patch
+    points: Array  # the ray and inverse depth of each patch
 
     @classmethod
     def of(cls, views: Views, method: KeyframeMethod) -> "Side":
@@ -33,7 +33,11 @@ class Side:
         for frame, camera, optics in zip(frames, views.cameras, views.optics, strict=True):
             assert optics
             tokens.append(method.encoder(frame.image.decode(IMAGE_SIZE)).reshape(ROWS * COLUMNS, -1).astype(np.float16))
-            points.append(np.column_stack([optics.rays(PATCH_CENTRES), method.nearness_at(camera, optics).ravel()]))
+            points.append(
+                np.column_stack(
+                    [optics.unproject(PATCH_CENTRES), method.inverse_depths_at(Pose3.of(camera), optics).ravel()]
+                )
+            )
         return cls(views, np.array(tokens), np.array(points))
 
     def optics(self, index: int) -> Optics:
@@ -56,8 +60,8 @@ class Side:
         return gaps
 
     def _gaps_in(self, view: int, doubted: Array, camera: Array) -> Array:
-        seen = seen_from(self.views.cameras[view], doubted.reshape(-1, 3), camera)
-        spots = self.optics(view).spots(seen).reshape(len(doubted), -1, 2).astype(np.float32)
+        seen = level_points_from(self.views.cameras[view], doubted.reshape(-1, 3), camera)
+        spots = self.optics(view).project(seen).reshape(len(doubted), -1, 2).astype(np.float32)
         across, down = (abs(spots[..., i, None] * GRID[i] - 0.5 - np.arange(GRID[i], dtype=np.float32)) for i in (0, 1))
         gaps = np.maximum(across[..., None, :], down[..., None]).min(0).reshape(doubted.shape[1], -1)
         gaps[(abs(spots - 0.5) > 0.49).any((0, 2))] = np.inf

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from lake_localizer.core.pose import Array, moved
-from lake_localizer.localization.keyframes.geometry import PATCH_CENTRES
+from lake_localizer.localization.keyframes.encoder import PATCH_CENTRES
 from lake_localizer.monitoring.sides import PARTNERS, SAMPLE, SLACK, Side
 
 COMPONENTS, KINDS = 160, 8  # of a token: to compare it, and to tell roughly what it shows

@@ -11,7 +11,7 @@ from lake_localizer.core.frame import Frame
 from lake_localizer.core.pose import SECOND, Array, is_new_view
 from lake_localizer.evaluation.run import localize
 from lake_localizer.geometry.optics import Optics
-from lake_localizer.localization.keyframes.method import KeyframeMethod
+from lake_localizer.localization.keyframes.pipeline import KeyframeMethod
 from lake_localizer.localization.localizer import Localizer
 from lake_localizer.localization.model import Manifest
 from lake_localizer.surveys.survey import Survey

@@ -1,23 +1,18 @@
 """The frame beside its best match."""
 
 import time
-from contextlib import suppress
 
 import cv2
-import numpy as np
 from cv_bridge import CvBridge
 from sensor_msgs.msg import CompressedImage
 
-from lake_localizer.core.errors import Unusable
 from lake_localizer.core.estimate import Estimate
 from lake_localizer.core.frame import Frame
-from lake_localizer.core.images import EncodedImage
-from lake_localizer.geometry.reprojection import upright
+from lake_localizer.evaluation.match_picture import match_picture
 from lake_localizer.localization.model import Model
 from lake_localizer.nodes.convert import header
 from lake_localizer.nodes.process import LakeNode
 
-SIZE = (352, 240)
 PERIOD_S = 0.5
 
 
@@ -30,13 +25,9 @@ class DebugImage:
         if time.monotonic() < self._due or not self._publisher.get_subscription_count():
             return
         self._due = time.monotonic() + PERIOD_S
-        picture = np.zeros((SIZE[1] + 24, 2 * SIZE[0], 3), np.uint8)
-        with suppress(Unusable):
-            picture[24:, : SIZE[0]] = upright(frame, None).image.decode(SIZE)
-        if estimate.match is not None:
-            picture[24:, SIZE[0] :] = EncodedImage(self._model.thumbnail(estimate.match)).decode(SIZE)
+        picture = cv2.copyMakeBorder(match_picture(frame, estimate, self._model), 24, 0, 0, 0, cv2.BORDER_CONSTANT)
         colour = (120, 230, 120) if estimate.pose else (80, 160, 255)
-        text = f"{estimate.state}: {estimate.place or estimate.reason}"
+        text = f"{estimate.state}: {estimate.place or estimate.reason} {estimate.source}"
         cv2.putText(picture, text, (6, 17), cv2.FONT_HERSHEY_SIMPLEX, 0.55, colour, 1, cv2.LINE_AA)
         message = self._bridge.cv2_to_compressed_imgmsg(picture, "jpg")
         message.header, message.format = header(frame.stamp, "camera"), "bgr8; jpeg compressed bgr8"

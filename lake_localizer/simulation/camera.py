@@ -8,6 +8,7 @@ import numpy as np
 from lake_localizer.core.pose import Array
 from lake_localizer.geometry.lens import KINGFISHER_LENS
 from lake_localizer.geometry.optics import Optics
+from lake_localizer.geometry.rotations import attitude
 from lake_localizer.simulation import drawings
 from lake_localizer.simulation.lake import Lake, Thing, clouds
 from lake_localizer.simulation.weather import Weather
@@ -16,6 +17,7 @@ TILT = 0.199948
 EYE_HEIGHT = 0.5
 # The canvas is a level pinhole view, in which upright things stay upright.
 FOCAL, WIDTH, HEIGHT, HORIZON = 620, 720, 520, 410
+CANVAS = np.array([[WIDTH / 2, -FOCAL, 0], [HORIZON, 0, -FOCAL], [1, 0, 0]])  # from body axes to its pixels
 RAYS, RANGES = 120, np.geomspace(1.5, 125, 150, dtype=np.float32)
 MUTED = 0.65 * np.eye(3) + 0.35 * np.array([0.1, 0.55, 0.3])  # the camera's dull colours
 SKY_COLUMNS, TILE, TILE_M = 4096, 256, 16.0
@@ -35,10 +37,8 @@ class Camera:
         self._grain = cv2.merge([(128 + 15 * clouds(rng, (TILE, TILE), 3, 2)).clip(0, 255).astype(np.uint8)] * 4)
         lens = KINGFISHER_LENS
         pixels = np.stack(np.meshgrid(np.arange(lens.width), np.arange(lens.height)), -1) + 0.5
-        left, up = Optics(lens, TILT).rays(pixels.reshape(-1, 2) / (lens.width, lens.height)).T.astype(np.float32)
-        self._lens_x, self._lens_y = (
-            a.reshape(lens.height, -1) for a in (WIDTH / 2 - FOCAL * left, HORIZON - FOCAL * up)
-        )
+        left, up = Optics(lens, TILT).unproject(pixels.reshape(-1, 2) / (lens.width, lens.height)).T.astype(np.float32)
+        self._pixels = np.column_stack([WIDTH / 2 - FOCAL * left, HORIZON - FOCAL * up]).reshape(lens.height, -1, 2)
 
     def picture(self, position: complex, yaw: float, pitch: float = 0.0, roll: float = 0.0) -> Array:
         left = ((WIDTH / 2 - np.arange(WIDTH)) / FOCAL).astype(np.float32)
@@ -47,9 +47,8 @@ class Camera:
         skyline, waterline = self._draw_land(canvas, position, yaw, left)
         self._draw_things(canvas, position, yaw, skyline)
         self._draw_water(canvas, waterline)
-        x = cv2.scaleAdd(self._lens_y, roll, self._lens_x)
-        y = cv2.addWeighted(self._lens_x, -roll, self._lens_y, 1, FOCAL * pitch + roll * WIDTH / 2)
-        image = cv2.remap(canvas, x - np.float32(roll * HORIZON), y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        where = cv2.perspectiveTransform(self._pixels, CANVAS @ attitude(0, pitch, roll) @ np.linalg.inv(CANVAS))
+        image = cv2.remap(canvas, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
         # Against the sun the shore is darker, and veiled by glare.
         against = np.cos(yaw - self._weather.sun) * (1 - self._weather.overcast)
         gain, veil = np.diag(self._weather.light * (0.98 - 0.14 * against)), np.full(3, 6 + 26 * max(0, against) ** 3)

@@ -4,7 +4,7 @@ import math
 import multiprocessing
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import repeat
 from pathlib import Path
@@ -46,6 +46,8 @@ class Scenario:
     gps_error: float = 1.5
     compass_error: float = 3.0
     changes: int = 0  # things added or removed
+    waves: float = 0.23  # degrees of pitch and of roll
+    calm: bool = False  # the water is a mirror
 
     def __post_init__(self) -> None:
         if self.season not in SEASONS:
@@ -54,6 +56,7 @@ class Scenario:
             ("length", 200, 20_000),
             ("laps", 0.001, 100),
             ("rate", 0.05, 10),
+            ("waves", 0, 10),
             ("changes", 0, self.length // 30),
         ):
             if not low <= getattr(self, name) <= high:
@@ -70,9 +73,10 @@ def simulate(out: Path, scenario: Scenario, settings: Settings) -> None:
     day = datetime(2014, SEASONS[scenario.season].month, 1, 9, tzinfo=UTC) + timedelta(days=scenario.seed % 3650)
     with whole_file(truth_beside(out), TRUTH_HEADER) as truth, whole_folder(out, SIMULATED) as folder:
         lake = Lake(scenario.length, scenario.lake)
-        voyage = sail(lake, scenario.laps, scenario.gps_error, scenario.compass_error, rng)
+        voyage = sail(lake, scenario.laps, scenario.gps_error, scenario.compass_error, scenario.waves, rng)
         things, changes = altered(lake, scenario.changes)
-        camera = Camera(lake, things, Weather.draw(scenario.season, rng), rng)
+        weather = Weather.draw(scenario.season, rng)
+        camera = Camera(lake, things, replace(weather, ripple=0.0) if scenario.calm else weather, rng)
         stamps = round(day.timestamp()) * SECOND + np.arange(len(voyage.poses)) * TICK
         shots = np.unique(np.arange(0, len(stamps) - 0.5, TICKS_PER_SECOND / scenario.rate).round().astype(int))
         ticks = (

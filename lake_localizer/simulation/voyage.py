@@ -24,7 +24,9 @@ class Voyage:
     headings: Array  # as the compass has them
 
 
-def sail(lake: Lake, laps: float, gps_error: float, compass_error: float, rng: np.random.Generator) -> Voyage:
+def sail(
+    lake: Lake, laps: float, gps_error: float, compass_error: float, waves: float, rng: np.random.Generator
+) -> Voyage:
     route_m = lake.route.length
     ticks = max(2, round(laps * route_m / SPEED * TICKS_PER_SECOND))
 
@@ -45,7 +47,7 @@ def sail(lake: Lake, laps: float, gps_error: float, compass_error: float, rng: n
     return Voyage(
         poses=poses,
         pans=STARBOARD * (1 - 2 * (beside_island + 1).clip(0, 1)),
-        sway=np.column_stack([wander(0.004, 2), wander(0.004, 2)]),
+        sway=np.column_stack([wander(np.radians(waves), 2), wander(np.radians(waves), 2)]),
         fixes=moved(poses, KINGFISHER_ANTENNA)[:, :2] + np.column_stack(noise),
         headings=wrap(yaw + wander(np.radians(compass_error), 100)),
     )

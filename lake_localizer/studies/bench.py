@@ -12,7 +12,7 @@ from lake_localizer.localization.networks import GRAPH
 from lake_localizer.localization.sessions import Graph
 from lake_localizer.surveys.formats import open_survey
 from lake_localizer.training.cache import Cache
-from lake_localizer.training.labels import read_labels
+from lake_localizer.training.labels import read_labels, set_view
 from lake_localizer.training.networks import selection
 from lake_localizer.training.networks.build import Job, run_job
 from lake_localizer.training.networks.loop import batches, start_accelerator
@@ -36,7 +36,8 @@ class Bench:
             [open_survey(path, settings, True) for path in paths], settings, ""
         )
         self.settings, self._networks, self._cache = self._manifest.settings, networks, cache
-        tested = read_labels([open_survey(test, settings)], self.settings, self._manifest.view)[0] if test else []
+        tested = read_labels([open_survey(test, settings)], self.settings)[0] if test else []
+        set_view(tested, self._manifest.view)
         everything = Samples.of(self.trained_on + tested)
         self.frames = everything.take(everything.surveys < len(paths))
         self.held_out = everything.take(everything.surveys == len(paths))

@@ -19,6 +19,7 @@ from lake_localizer.surveys.sensor_log import SensorLog, Shot
 SWING = np.radians(2)
 SWING_MARGIN_S = 1.1  # the pan is reported once a second, so a swing starts up to a second before it shows
 REACH_S = 0.25
+NO_HEADING = "no heading"
 
 
 @dataclass
@@ -38,8 +39,11 @@ class Reference:
     # As the sensors declare them, or NaN: east, east with north, and north, in m²; and rad².
     position_covariances: Array = field(init=False)
     heading_variances: Array = field(init=False)
+    # `camera`, and also the frames that lack only a heading, with one from those around them.
+    placed: Track = field(init=False)
 
     def __post_init__(self) -> None:
+        self.placed = self.camera
         self.position_covariances = np.full((len(self.base.stamps), 3), np.nan)
         self.heading_variances = np.full(len(self.base.stamps), np.nan)
 
@@ -69,10 +73,13 @@ def reference_from_sensors(log: SensorLog, settings: Settings) -> Reference:
     base = reference.base.poses
     mounts = [shot.mount for shot in shots if shot.mount] or log.series["pan"].values or [Mount()]
     reference.roll = mounts[0].roll
-    cameras = moved(base, [(shot.mount or mounts[0]).position for shot in shots], -pan)
+    order = np.argsort(times["image"], kind="stable")
+    yaw = interpolate(times["image"], times["image"][order], base[order, 3], np.inf, np.inf, angle=True)
+    guessed = np.column_stack([base[:, :3], np.where(np.isnan(base[:, 3]), yaw, base[:, 3])])
+    cameras = moved(guessed, [(shot.mount or mounts[0]).position for shot in shots], -pan)
     faults = {
         "no GPS fix": np.isnan(base[:, 0]),
-        "no heading": np.isnan(base[:, 3]),
+        NO_HEADING: np.isnan(base[:, 3]),
         NO_PAN: np.isnan(pan),
         "camera swinging": swinging,
         ZOOMED: zoomed,
@@ -163,3 +170,6 @@ def _withhold(reference: Reference, shots: list[Shot], cameras: Array, faults: d
     reference.skipped += Counter(reason for reason in reasons if reason)
     labels = np.where((reasons == "")[:, None], cameras, np.nan)
     reference.camera = Track(reference.base.stamps, labels, reference.base.frame)
+    others = np.any([applies for reason, applies in faults.items() if reason != NO_HEADING], axis=0)
+    placed = np.where(((reasons == NO_HEADING) & ~others)[:, None], cameras, labels)
+    reference.placed = Track(reference.base.stamps, placed, reference.base.frame)

@@ -1,5 +1,6 @@
 """The labelled frames of the training surveys, checked and put into one map frame."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -16,11 +17,15 @@ from lake_localizer.core.settings import Settings
 from lake_localizer.geometry.lens import Lens
 from lake_localizer.geometry.reprojection import MIN_COVERAGE, coverage_of, upright, view_of
 from lake_localizer.localization.model import TrainingSurvey
+from lake_localizer.surveys.reference import NO_HEADING
 from lake_localizer.surveys.survey import Survey
 
 MAX_ORIGIN_DISTANCE_M = 20_000
 VIEWS_ON_A_SHORT_ROUTE = 300
 BREAK_S = 3600
+LISTED_SIGMAS = (1e-3, 1e-4)  # listed poses are taken as exact, until another survey shows otherwise
+MIN_GPS_SIGMA_M = 0.02
+COURSE_SIGMA = np.radians(15)  # between the course over ground and the heading
 
 
 @dataclass
@@ -30,6 +35,24 @@ class Labelled:
     stamps: Array
     cameras: Array
     view: Lens | None = None  # the model's
+    lens_estimated: bool = False
+
+    @property
+    def aimed(self) -> Array:
+        """Which frames have a heading of their own."""
+        return np.asarray(self.survey.reference().camera.known[self.numbers])
+
+    def sigmas(self) -> Array:
+        """(frames, 2): the error of each label's position along an axis, and of its yaw."""
+        reference, settings = self.survey.reference(), self.survey.settings
+        if not reference.sensors:
+            return np.tile(LISTED_SIGMAS, (len(self.numbers), 1))
+        position = np.sqrt(reference.position_covariances[self.numbers][:, [0, 2]].mean(1))
+        position = np.where(position > 0, np.maximum(position, MIN_GPS_SIGMA_M), settings.gps.sigma_m)
+        # A compass declares its noise, and seldom its bias or the boat's own iron.
+        usual = np.radians(settings.compass.sigma_deg) if "compass" in reference.sensors else COURSE_SIGMA
+        yaw = np.fmax(np.sqrt(reference.heading_variances[self.numbers]), usual)
+        return np.column_stack([position, np.where(self.aimed, yaw, np.inf)])
 
     def frames(self, rows: Array) -> Iterator[Frame]:
         """These of the labelled frames, as the model sees them."""
@@ -51,7 +74,9 @@ class Labelled:
             notices=notices,
             frames=len(stamps),
             labelled=len(self.numbers),
-            skipped=dict(reference.skipped),
+            skipped=dict(reference.skipped - Counter({NO_HEADING: int((~self.aimed).sum())})),
+            lens=reference.lens,
+            lens_estimated=self.lens_estimated,
         )
 
     def spaced(self, spacing: float) -> Array:
@@ -64,10 +89,15 @@ class Labelled:
         return np.array(kept)
 
 
+def by_date(labelled: list[Labelled]) -> list[Labelled]:
+    """The order in which surveys are worked on, so that the order in which they are named changes nothing."""
+    return sorted(labelled, key=lambda each: (each.stamps[0], each.survey.name, each.cameras.tobytes()))
+
+
 def read_labels(
-    surveys: list[Survey], settings: Settings, view: Lens | None = None
+    surveys: list[Survey], settings: Settings, unaimed: bool = False
 ) -> tuple[list[Labelled], MapFrame | None]:
-    """`view` is that of an existing model. A new one takes its view from the first survey that has a lens."""
+    """`unaimed` also takes the frames that lack only a heading."""
     references = [survey.reference() for survey in progress(surveys, "Reading the surveys' sensors")]
     pairs = list(zip(surveys, references, strict=True))
     if clashes := [f"{survey.path}: {clash}" for survey, reference in pairs for clash in reference.clashes]:
@@ -76,26 +106,44 @@ def read_labels(
     for survey in surveys:
         if cause := survey.why_unlabelled():
             raise UserError(f"{survey.path} has {cause}")
-    view = view or next((view_of(each.lens, each.roll) for each in references if each.lens), None)
-    for survey, reference in pairs:
-        if view and reference.lens and (share := coverage_of(reference.lens, reference.roll, view)) < MIN_COVERAGE:
-            cure = "name the survey with the narrowest lens first, in a new model"
-            raise UserError(f"the camera of {survey.path} sees only {share:.0%} of the model's view: {cure}")
     frames = [reference.camera.frame for reference in references if reference.camera.frame]
     map_frame = MapFrame(*settings.origin) if settings.origin else None
     if frames and not map_frame:
         map_frame = MapFrame.near([frame.latitude for frame in frames], [frame.longitude for frame in frames])
     labelled = []
     for survey, reference in pairs:
-        track = reference.camera.to(map_frame) if frames else reference.camera
+        track = reference.placed if unaimed else reference.camera
+        track = track.to(map_frame) if frames else track
         numbers = np.flatnonzero(track.known)
-        labelled.append(Labelled(survey, numbers, track.stamps[numbers], track.poses[numbers], view))
+        labelled.append(Labelled(survey, numbers, track.stamps[numbers], track.poses[numbers]))
     if frames:
         check_one_lake({str(each.survey.path): each.cameras for each in labelled}, settings)
         if (far := np.hypot(*labelled[0].cameras[:, :2].T).min()) > MAX_ORIGIN_DISTANCE_M:
             cure = "use surveys of the model's lake, or set origin: [latitude, longitude] on this one"
             raise UserError(f"{surveys[0].path} is {far / 1000:,.0f} km from the origin: {cure}")
     return labelled, map_frame
+
+
+def set_view(labelled: list[Labelled], view: Lens | None) -> None:
+    """`view` is that of an existing model. A new one takes the earliest that all cameras see enough of."""
+    cameras = [
+        (each, lens, each.survey.reference().roll)
+        for each in by_date(labelled)
+        if (lens := each.survey.reference().lens)
+    ]
+    views = [view] if view else list(dict.fromkeys(view_of(lens, roll) for _, lens, roll in cameras))
+
+    def least_covered(view: Lens) -> tuple[float, str]:
+        return min(
+            ((coverage_of(lens, roll, view), str(each.survey.path)) for each, lens, roll in cameras), default=(1.0, "")
+        )
+
+    view = next((each for each in views if least_covered(each)[0] >= MIN_COVERAGE), None)
+    if views and not view:
+        share, path = max(map(least_covered, views))
+        raise UserError(f"the camera of {path} sees only {share:.0%} of the model's view: train a new model with it")
+    for each in labelled:
+        each.view = view
 
 
 def check_one_lake(routes: dict[str, Array], settings: Settings) -> None:

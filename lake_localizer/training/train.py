@@ -9,17 +9,19 @@ from lake_localizer.core.frame import WIDEST_ZOOM
 from lake_localizer.core.locks import sole_writer
 from lake_localizer.core.outputs import check_folder, whole_folder
 from lake_localizer.core.settings import Settings
-from lake_localizer.geometry.lens import Lens
 from lake_localizer.localization.model import Manifest, Model, save_manifest
 from lake_localizer.surveys.formats import open_surveys
 from lake_localizer.surveys.survey import Survey
 from lake_localizer.training.cache import cache_beside
-from lake_localizer.training.keyframes.build import build
+from lake_localizer.training.keyframes import build
+from lake_localizer.training.keyframes.lenses import estimate_lenses
 from lake_localizer.training.labels import (
     Labelled,
+    by_date,
     check_one_lake,
     check_one_zoom,
     read_labels,
+    set_view,
     usual_speed,
     view_spacing,
 )
@@ -39,7 +41,7 @@ def train(
 
             return manifest if train_network(out, manifest, labelled, overwrite) else None
         with cache_beside(out) as cache, whole_folder(out, "model", overwrite) as folder:
-            build(folder, manifest, labelled, cache, None)
+            build.build(folder, manifest, labelled, cache, None)
             save_manifest(folder, manifest)
     return manifest
 
@@ -47,37 +49,60 @@ def train(
 def add(paths: list[Path], out: Path, config: Path | None = None) -> Manifest:
     """Extend a model in place. Its origin, encoder and projection stay as they are."""
     with sole_writer(out):  # from before the model is read, or another run's survey would be lost
-        return _add(paths, Model(out), config)
+        return _add(paths, _changeable(out, "--add"), config)
+
+
+def remove(name: str, out: Path) -> Manifest:
+    """Take a survey out of a model in place. Of several with this name, the last one goes."""
+    with sole_writer(out):
+        base = _changeable(out, "--remove")
+        manifest = base.manifest.model_copy(deep=True)
+        if name not in (names := [survey.name for survey in manifest.surveys]):
+            raise UserError(f"{out} has no survey named {name}: choose from {', '.join(names)}")
+        with whole_folder(base.path, "model") as folder:
+            build.remove(folder, manifest, len(names) - 1 - names[::-1].index(name), base)
+            save_manifest(folder, manifest)
+    return manifest
+
+
+def _changeable(out: Path, option: str) -> Model:
+    base = Model(out)
+    if base.manifest.method != "keyframes":
+        raise UserError(f"{option} changes only a keyframes model, and {base.path} is a {base.manifest.method}")
+    check_folder(base.path, "model")
+    return base
 
 
 def _add(paths: list[Path], base: Model, config: Path | None) -> Manifest:
-    if base.manifest.method != "keyframes":
-        raise UserError(f"--add extends only a keyframes model, and {base.path} is a {base.manifest.method}")
-    check_folder(base.path, "model")
     settings, manifest = base.settings(config), base.manifest.model_copy(deep=True)
     surveys = open_surveys(paths, settings, base.path, training=True)
-    labelled, added = start_model(surveys, settings, "keyframes", manifest.view or manifest.lens)
+    labelled, added = start_model(surveys, settings, "keyframes", manifest)
     if added.origin != manifest.origin:
         raise UserError(f"{base.path} was trained without GPS: add surveys with x and y in its own coordinates")
     if base.map_frame:
         check_one_lake({str(base.path): base.poses} | {str(e.survey.path): e.cameras for e in labelled}, settings)
     check_one_zoom(labelled, manifest.zoom or WIDEST_ZOOM)
     manifest.surveys += added.surveys
-    manifest.view = added.view
+    manifest.view, manifest.lens = added.view, manifest.lens or added.lens
     _check_distinct(manifest)
     with cache_beside(base.path) as cache, whole_folder(base.path, "model") as folder:
-        build(folder, manifest, labelled, cache, base)
+        build.build(folder, manifest, labelled, cache, base)
         save_manifest(folder, manifest)
     return manifest
 
 
 def start_model(
-    surveys: list[Survey], settings: Settings, method: str, view: Lens | None = None
+    surveys: list[Survey], settings: Settings, method: str, base: Manifest | None = None
 ) -> tuple[list[Labelled], Manifest]:
     """The labelled surveys, and the part of the manifest that does not depend on the method."""
-    labelled, map_frame = read_labels(surveys, settings, view)
+    labelled, map_frame = read_labels(surveys, settings, unaimed=method == "keyframes")
+    spacing = base.spacing if base else view_spacing(labelled, settings)
+    if method == "keyframes":
+        known = [lens for lens in (base.lens, *(each.lens for each in base.surveys)) if lens] if base else []
+        estimate_lenses(by_date(labelled), known, spacing)
+    set_view(labelled, (base.view or base.lens) if base else None)
     origin = (map_frame.latitude, map_frame.longitude) if map_frame else None
-    references = [survey.reference() for survey in surveys]
+    references = [each.survey.reference() for each in by_date(labelled)]
     # The lens is in the manifest, so the model needs no file outside itself; and sensors help only when asked.
     saved = settings.changed({"origin": origin, "model": None, "use": (), "camera": {"calibration": None}})
     manifest = Manifest(
@@ -89,7 +114,7 @@ def start_model(
         view=labelled[0].view,
         zoom=next((reference.zoom for reference in references if reference.zoom), None),
         speed=usual_speed(labelled),
-        spacing=view_spacing(labelled, settings),
+        spacing=spacing,
     )
     check_one_zoom(labelled, manifest.zoom)
     _check_distinct(manifest)

@@ -6,7 +6,7 @@ import numpy as np
 
 from lake_localizer.core.images import resized, to_jpeg
 from lake_localizer.core.pose import Array
-from lake_localizer.localization.model import THUMBNAIL_SIZE
+from lake_localizer.localization.model import THUMBNAIL_SIZE, Blobs
 
 
 def thumbnail(pixels: Array) -> bytes:
@@ -15,5 +15,4 @@ def thumbnail(pixels: Array) -> bytes:
 
 def save_views(folder: Path, poses: Array, thumbnails: list[bytes]) -> None:
     np.save(folder / "poses.npy", poses)
-    np.save(folder / "thumbnails.npy", np.frombuffer(b"".join(thumbnails), np.uint8))
-    np.save(folder / "thumbnail_offsets.npy", np.cumsum([0, *map(len, thumbnails)]))
+    Blobs(thumbnails).save(folder, "thumbnails")

@@ -11,6 +11,8 @@ from lake_localizer.localization.sessions import Graph
 
 ROWS, COLUMNS, PATCH = 11, 16, 14
 IMAGE_SIZE = (COLUMNS * PATCH, ROWS * PATCH)
+GRID = np.array([COLUMNS, ROWS])
+PATCH_CENTRES = (np.stack(np.meshgrid(np.arange(COLUMNS), np.arange(ROWS)), -1).reshape(-1, 2) + 0.5) / GRID
 DIMENSIONS = 128
 ALL_PATCHES = np.ones((ROWS, COLUMNS), bool)
 FLOAT_GRAPH, INT8_GRAPH = "encoder.onnx", "encoder.int8.onnx"

@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from lake_localizer.core.pose import Array, moved
+from lake_localizer.geometry.gaussians import turned
 from lake_localizer.geometry.optics import Optics
-from lake_localizer.localization.belief import turned
 from lake_localizer.localization.keyframes.encoder import COLUMNS
 from lake_localizer.localization.keyframes.keyframe_map import KeyframeMap
 from lake_localizer.localization.keyframes.matcher import Matcher
 
 # Chance matches score about this, at most; it stands in where a map is too small to show its own level.
 CHANCE_MEAN, CHANCE_SPREAD = 0.05, 0.02
+SAME_PLACE = 0.2  # a mean cosine that other places do not reach, and one place in one season does
 ORBIT = 0.1  # radians; a camera that circles what it looks at sees much the same
 
 
@@ -53,7 +54,7 @@ def search(
     if optics:
         # A shift may come from turning or from moving sideways. Half of each is the best guess.
         turn = shifts / COLUMNS / optics.lens.focal
-        depth = 1 / keyframes.nearness[chosen]
+        depth = 1 / keyframes.inverse_depths[chosen]
         deep = np.isfinite(depth)
         aside = np.where(deep, turn * depth / 2, 0)
         poses = moved(poses, np.column_stack([0 * aside, aside, 0 * aside]), np.where(deep, turn / 2, turn))
@@ -62,6 +63,14 @@ def search(
         local = orbit[:, :, None] * orbit[:, None, :] + spreads[:, :, None] ** 2 * np.eye(3)
         covariances[deep] = turned(local, poses[deep, 3])
     return Candidates(chosen, cosines, z_scores, poses, covariances)
+
+
+def lookalikes(keyframes: KeyframeMap, view: int, among: Array, matcher: Matcher, distance: float) -> Array:
+    """The keyframes, further than `distance` from this one, that look like the same place."""
+    far = among[np.hypot(*(keyframes.poses[among] - keyframes.poses[view])[:, :2].T) > distance]
+    if not len(far):
+        return far
+    return np.asarray(far[matcher.grids(keyframes.descriptors[view], keyframes.descriptors, far)[0] > SAME_PLACE])
 
 
 def spread_over(count: int, most: int, phase: int = 0) -> Array:

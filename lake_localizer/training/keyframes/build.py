@@ -1,4 +1,4 @@
-"""Build a `keyframes` model, or add to one: encode each survey, then align it with the map so far."""
+"""Build a `keyframes` model, add surveys to one, or remove a survey."""
 
 import shutil
 from contextlib import suppress
@@ -8,64 +8,109 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from lake_localizer.core.errors import Unusable
+from lake_localizer.core.errors import Unusable, UserError
 from lake_localizer.core.pose import Array
-from lake_localizer.core.progress import progress
 from lake_localizer.geometry.optics import Optics
 from lake_localizer.localization.keyframes import encoder
 from lake_localizer.localization.keyframes.matcher import Matcher
 from lake_localizer.localization.keyframes.search import spread_over
-from lake_localizer.localization.model import Manifest, Model, checksum
+from lake_localizer.localization.model import FORMAT_VERSION, Manifest, Model, checksum
 from lake_localizer.training.cache import Cache, fingerprint
 from lake_localizer.training.keyframes import graphs
-from lake_localizer.training.keyframes.alignment import align
 from lake_localizer.training.keyframes.encoding import encode_survey
-from lake_localizer.training.keyframes.growing_map import GrowingMap
-from lake_localizer.training.labels import Labelled
+from lake_localizer.training.keyframes.survey_map import survey_map
+from lake_localizer.training.labels import Labelled, by_date
+from lake_localizer.training.mapping.evidence_fit import fit_calibration
+from lake_localizer.training.mapping.links import link
+from lake_localizer.training.mapping.migration import store_of_format_1
+from lake_localizer.training.mapping.placement import place
+from lake_localizer.training.mapping.store import Keyframes, Store
+from lake_localizer.training.mapping.verdicts import judge
 
 WHITENING_GRIDS = 1500
 SAME_VIEW = 0.3  # cosine
+BLANK = "none of its images can be decoded and shows anything"
 
 
 def build(folder: Path, manifest: Manifest, labelled: list[Labelled], cache: Cache, base: Model | None) -> None:
     """Fill the folder, and complete the manifest, whose last surveys are those of `labelled`."""
     cv2.setNumThreads(1)
-    settings = manifest.settings
-    if base:
-        for path in base.path.glob("*.onnx"):
-            shutil.copyfile(path, folder / path.name)
-    else:
-        graphs.write_encoder(folder, settings.keyframes, _sample_images(labelled[0]))
+    settings, first = manifest.settings, len(manifest.surveys) - len(labelled)
+    numbers, ordered = {id(each): number for number, each in enumerate(labelled, first)}, by_date(labelled)
+    store = _reopen(base, folder) if base else None
+    if not base:
+        graphs.write_encoder(folder, settings.keyframes, _sample_images(ordered[0]))
     graph, weights = encoder.open_encoder(folder, settings.runtime), checksum(folder / encoder.INT8_GRAPH)
     entries = [
         cache.entry(
             partial(encode_survey, each, manifest.spacing, graph),
-            *(fingerprint(each.survey), each.cameras.tobytes(), each.view, manifest.spacing, weights),
+            *(fingerprint(each.survey), each.cameras.tobytes(), each.survey.reference().lens, each.view),
+            *(manifest.spacing, weights, FORMAT_VERSION),
         )
-        for each in labelled
+        for each in ordered
     ]
     if not base:
-        share = WHITENING_GRIDS // len(entries) + 1
-        sample = [grid for tokens in map(_tokens, entries) for grid in tokens[:: len(tokens) // share + 1]]
-        graphs.write_matching(folder, *graphs.fit_projection(sample))
+        _fit_projection(folder, [_tokens(entry) for entry in entries if len(_array(entry, "rows"))], ordered[0])
 
-    keyframes = GrowingMap.read(base.array) if base else None
     projection, matcher = encoder.Projection(folder), Matcher(folder, settings.runtime)
-    first = len(manifest.surveys) - len(labelled)
-    for number, (each, entry) in enumerate(progress(list(zip(labelled, entries, strict=True)), "Aligning"), first):
-        new = _keyframes_of(entry, each, number, projection)
-        if keyframes:
-            has_yaws = np.isfinite(new.poses[:, 3]).all() and np.isfinite(keyframes.poses[:, 3]).all()
-            lens = each.view if each.survey.reference().lens and has_yaws else None
-            optics = [Optics(lens, tilt) if lens else None for tilt in np.load(entry / "tilts.npy")]
-            aligned = align(keyframes, new, optics, matcher, manifest.spacing)
-            manifest.surveys[number].figures = aligned.figures
-            new = aligned.old.joined(aligned.new).thinned(settings.keyframes.looks, manifest.spacing)
-        keyframes = new
-    assert keyframes
-    _assess(keyframes, manifest)
-    manifest.figures["view_blur_m"] = max(manifest.spacing, _view_blur(keyframes, matcher))
-    keyframes.save(folder)
+    for each, entry in zip(ordered, entries, strict=True):
+        record = manifest.surveys[number := numbers[id(each)]]
+        if not len(_array(entry, "rows")):
+            record.verdict, record.reason = "rejected", BLANK
+            continue
+        descriptors = np.array(list(map(projection, _tokens(entry), _array(entry, "seen"))))
+        new = survey_map(partial(_array, entry), descriptors, each, number, record)
+        if store and (original := _original_of(new.nodes, store.nodes)) is not None:
+            record.verdict, record.reason = "rejected", f"it is a copy of {manifest.surveys[original].name}"
+            continue
+        alone = place(new, with_covariances=False).store
+        optics = Optics(each.view) if each.view and np.isfinite(new.keyframes.corners).any() else None
+        store = link(
+            store.extended(alone) if store else alone, optics, matcher, manifest.spacing, f"Linking {record.name}"
+        )
+        if len(store.thinned(settings.keyframes.looks, manifest.spacing).keyframes.poses) < len(store.keyframes.poses):
+            store = place(store, with_covariances=False).store.thinned(settings.keyframes.looks, manifest.spacing)
+    assert store
+    _finish(folder, manifest, store, matcher)
+
+
+def remove(folder: Path, manifest: Manifest, number: int, base: Model) -> None:
+    store = _reopen(base, folder).without(number)
+    if not len(store.keyframes.poses):
+        raise UserError(f"{manifest.surveys[number].name} is all that {base.path} has a map from: delete the model")
+    del manifest.surveys[number]
+    _finish(folder, manifest, store, Matcher(folder, manifest.settings.runtime))
+
+
+def _reopen(base: Model, folder: Path) -> Store:
+    for path in base.path.glob("*.onnx"):
+        shutil.copyfile(path, folder / path.name)
+    return Store.read(base) if base.manifest.format_version > 1 else store_of_format_1(base)
+
+
+def _finish(folder: Path, manifest: Manifest, store: Store, matcher: Matcher) -> None:
+    placement = place(store)
+    judge(placement, manifest.surveys)
+    keyframes, manifest.calibration = placement.store.keyframes, fit_calibration(placement)
+    manifest.figures = {
+        "keyframes": len(keyframes.poses),
+        "with_depth": float(np.isfinite(keyframes.inverse_depths).mean()),
+        "median_sigma_m": float(np.sqrt(np.median(keyframes.covariances[:, :2, :2].trace(axis1=1, axis2=2)) / 2)),
+        "view_blur_m": max(manifest.spacing, _view_blur(keyframes, matcher)),
+    }
+    placement.store.save(folder)
+
+
+def _original_of(new: Array, nodes: Array) -> int | None:
+    """The survey that has the same labels and the same images, whatever its name and its clock."""
+    for survey in np.flatnonzero(np.bincount(nodes["survey"]) == len(new)).tolist():
+        old = nodes[nodes["survey"] == survey]
+        if (
+            abs(old["label"] - new["label"])[:, :2].max() < 0.05
+            and abs(old["brightness"] - new["brightness"]).max() < 1
+        ):
+            return int(survey)
+    return None
 
 
 def _sample_images(labelled: Labelled) -> list[Array]:
@@ -76,27 +121,24 @@ def _sample_images(labelled: Labelled) -> list[Array]:
     return images or [np.zeros((*encoder.IMAGE_SIZE[::-1], 3), np.uint8)]
 
 
+def _fit_projection(folder: Path, surveys: list[Array], first: Labelled) -> None:
+    if not surveys:
+        raise UserError(f"{first.survey.path} gives no keyframe, since {BLANK}: leave it out")
+    share = WHITENING_GRIDS // len(surveys) + 1
+    sample = [grid for tokens in surveys for grid in tokens[:: len(tokens) // share + 1]]
+    graphs.write_matching(folder, *graphs.fit_projection(sample))
+
+
+def _array(entry: Path, name: str) -> Array:
+    return np.asarray(np.load(entry / f"{name}.npy"))
+
+
 def _tokens(entry: Path) -> Array:
-    count = len(np.load(entry / "stamps.npy"))
-    return np.memmap(entry / "tokens", np.float16, "r").reshape(count, encoder.ROWS, encoder.COLUMNS, -1)
+    shape = len(_array(entry, "rows")), encoder.ROWS, encoder.COLUMNS, -1
+    return np.memmap(entry / "tokens", np.float16, "r").reshape(shape)
 
 
-def _keyframes_of(entry: Path, labelled: Labelled, number: int, projection: encoder.Projection) -> GrowingMap:
-    poses, settings = np.load(entry / "poses.npy"), labelled.survey.settings
-    sigmas = (settings.gps.sigma_m, np.radians(settings.compass.sigma_deg))
-    return GrowingMap.read(
-        lambda name: np.load(entry / f"{name}.npy"),
-        descriptors=np.array(list(map(projection, _tokens(entry), np.load(entry / "seen.npy")))),
-        # Listed poses are taken as exact, until another survey shows otherwise.
-        label_sigmas=np.tile(sigmas if labelled.survey.reference().sensors else (0.0, 0.0), (len(poses), 1)),
-        recorded=poses.copy(),
-        surveys=np.full(len(poses), number),
-        votes=np.ones(len(poses), int),
-        likeness=np.zeros(len(poses)),
-    )
-
-
-def _view_blur(keyframes: GrowingMap, matcher: Matcher) -> float:
+def _view_blur(keyframes: Keyframes, matcher: Matcher) -> float:
     """How far the camera can move, along each axis, while its view stays much the same."""
     count, distances = len(keyframes.poses), [np.zeros(1)]
     for index in spread_over(count, 20):
@@ -106,22 +148,3 @@ def _view_blur(keyframes: GrowingMap, matcher: Matcher) -> float:
             np.linalg.norm(keyframes.poses[alike[alike != index], :3] - keyframes.poses[index, :3], axis=1)
         )
     return float(np.median(np.concatenate(distances)))
-
-
-def _assess(keyframes: GrowingMap, manifest: Manifest) -> None:
-    """Set the uncertainties from how well the surveys agreed, each being new to the map that it was compared with."""
-    compared = [survey.figures for survey in manifest.surveys if "label_sigma_m" in survey.figures]
-    manifest.figures = {"keyframes": len(keyframes.poses), "with_depth": float(np.isfinite(keyframes.nearness).mean())}
-    if not compared:
-        return
-    shares = [figures["matched"] for figures in compared]
-    sigmas = np.sqrt(np.average([[f["label_sigma_m"] ** 2, f["label_sigma_rad"] ** 2] for f in compared], 0, shares))
-    joined = keyframes.votes > 1
-    keyframes.label_sigmas[joined] = sigmas / np.sqrt(keyframes.votes[joined, None])
-    keyframes.label_sigmas[~joined] = np.maximum(keyframes.label_sigmas[~joined], sigmas)
-    manifest.figures["fit_variance_ratio"] = float(np.average([f["fit_variance_ratio"] for f in compared], 0, shares))
-    moves = keyframes.poses - keyframes.recorded
-    for number, survey in enumerate(manifest.surveys):
-        if (own := joined & (keyframes.surveys == number)).any():
-            survey.figures["gps_off_m"] = float(np.median(np.hypot(*moves[own, :2].T)))
-            survey.figures["compass_off_deg"] = float(np.median(abs(np.angle(np.exp(1j * moves[own, 3]), deg=True))))

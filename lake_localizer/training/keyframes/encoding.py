@@ -1,57 +1,58 @@
-"""One pass over a survey: the tokens, depths and thumbnails of its keyframes."""
+"""One pass over a survey: the tokens, images and corner tracks of its keyframes."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from lake_localizer.core.errors import Unusable, UserError
-from lake_localizer.core.images import grey
+from lake_localizer.core.errors import Unusable
+from lake_localizer.core.frame import Frame
+from lake_localizer.core.images import to_jpeg
 from lake_localizer.core.pose import Array
 from lake_localizer.core.progress import progress
-from lake_localizer.geometry.optics import Optics
 from lake_localizer.localization.keyframes.encoder import IMAGE_SIZE, seen_patches
+from lake_localizer.localization.keyframes.flow import Picture
+from lake_localizer.localization.model import Blobs
 from lake_localizer.localization.sessions import Graph
-from lake_localizer.training.keyframes.depth import FLOW_SIZE, Shot, patch_points
 from lake_localizer.training.labels import Labelled
-from lake_localizer.training.views import save_views, thumbnail
+from lake_localizer.training.mapping.tracks import CornerTracker
+from lake_localizer.training.views import thumbnail
+
+IMAGE_QUALITY = 85
+
+
+def usable_pictures(labelled: Labelled, rows: Array, title: str) -> Iterator[tuple[int, Frame, Picture]]:
+    """Without the frames that are broken or blank, and those that only repeat the last while the boat has moved."""
+    last = None
+    for row, frame in progress(zip(rows.tolist(), labelled.frames(rows), strict=True), title, len(rows)):
+        try:
+            picture = Picture.of(frame)
+        except Unusable:
+            continue
+        if not picture.blank and not (last and picture.repeats(last)):
+            yield row, frame, picture
+        last = picture
 
 
 def encode_survey(labelled: Labelled, spacing: float, encoder: Graph, folder: Path) -> None:
-    """Write `tokens` (raw half floats), `points`, `seen`, `tilts`, `stamps` and the views into the folder."""
-    chosen = labelled.spaced(spacing)
-    frames = labelled.frames(chosen)
-    stamps, tilts, poses, thumbnails, seen = [], [], [], [], []
-
-    def shots() -> Iterator[Shot]:
-        title = f"Encoding {labelled.survey.name}"
-        with (folder / "tokens").open("wb") as tokens:
-            for frame, pose in progress(zip(frames, labelled.cameras[chosen], strict=True), title, len(chosen)):
-                try:
-                    small, larger = frame.image.decode(IMAGE_SIZE), frame.image.decode(FLOW_SIZE)
-                except Unusable:
-                    continue
-                tokens.write(encoder(small).astype(np.float16).tobytes())
-                lens, tilt = frame.lens if np.isfinite(pose[3]) else None, frame.mount.tilt if frame.mount else 0.0
-                stamps.append(frame.stamp)
-                tilts.append(tilt)
-                seen.append(seen_patches(frame.coverage))
-                poses.append(pose)
-                thumbnails.append(thumbnail(small))
-                yield Shot(grey(larger), pose, Optics(lens, tilt) if lens and frame.mount else None)
-
-    points = np.array(list(_with_neighbours(shots())), np.float16)
-    if not stamps:
-        raise UserError(f"no image of {labelled.survey.path} can be decoded: leave it out")
-    points[~np.reshape(seen, (len(seen), -1)), 2] = np.nan
-    for name, values in (("points", points), ("seen", seen), ("tilts", tilts), ("stamps", stamps)):
-        np.save(folder / f"{name}.npy", values)
-    save_views(folder, np.array(poses), thumbnails)
-
-
-def _with_neighbours(shots: Iterator[Shot]) -> Iterator[Array]:
-    before, shot = None, next(shots, None)
-    while shot:
-        after = next(shots, None)
-        yield patch_points(shot, [other for other in (before, after) if other])
-        before, shot = shot, after
+    """Write `tokens` (raw half floats), the tracks, and an array for each other thing that the keyframes have."""
+    tracker, described, thumbnails, images = CornerTracker(), [], [], []
+    has_geometry = labelled.survey.reference().lens and np.isfinite(labelled.cameras[:, 3]).all()
+    with (folder / "tokens").open("wb") as tokens:
+        for row, frame, picture in usable_pictures(
+            labelled, labelled.spaced(spacing), f"Encoding {labelled.survey.name}"
+        ):
+            small = frame.image.decode(IMAGE_SIZE)
+            tokens.write(encoder(small).astype(np.float16).tobytes())
+            mount = (frame.mount.tilt, frame.mount.position[2]) if frame.mount else (0.0, 0.0)
+            described.append((row, *mount, picture.grey.mean(), seen_patches(frame.coverage)))
+            thumbnails.append(thumbnail(small))
+            images.append(to_jpeg(picture.grey, IMAGE_QUALITY) if has_geometry else b"")
+            if has_geometry:
+                tracker.add(picture)
+    for index, name in enumerate(("rows", "tilts", "heights", "brightness", "seen")):
+        np.save(folder / f"{name}.npy", np.array([each[index] for each in described]))
+    for name, values in vars(tracker.tracks()).items():
+        np.save(folder / f"track_{name}.npy", values)
+    Blobs(thumbnails).save(folder, "thumbnails")
+    Blobs(images).save(folder, "images")

@@ -18,7 +18,7 @@ from lake_localizer.core.places import place_of, steps_between
 from lake_localizer.core.pose import Array
 from lake_localizer.core.settings import PoseCnn
 from lake_localizer.evaluation.page import COLOURS, new_figure
-from lake_localizer.localization.belief import PLANAR, difference
+from lake_localizer.geometry.gaussians import PLANAR, difference
 from lake_localizer.localization.familiarity import Familiarity
 from lake_localizer.localization.model import THUMBNAIL_SIZE, Manifest, Model, save_manifest
 from lake_localizer.localization.networks import GRAPH

@@ -1,0 +1,159 @@
+"""The stages of `keyframes`, in order."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from lake_localizer.core.frame import Frame
+from lake_localizer.core.pose import Array
+from lake_localizer.core.settings import Runtime
+from lake_localizer.geometry.optics import Optics
+from lake_localizer.geometry.rotations import angles_of
+from lake_localizer.geometry.se3 import Points, Pose3
+from lake_localizer.localization.filter.mixture import Measurements, MixtureFilter, Motion
+from lake_localizer.localization.keyframes import coarse, fine, flow, odometry
+from lake_localizer.localization.keyframes.calibration import Calibration
+from lake_localizer.localization.keyframes.encoder import GRID, IMAGE_SIZE, Projection, open_encoder, seen_patches
+from lake_localizer.localization.keyframes.keyframe_map import KeyframeMap
+from lake_localizer.localization.keyframes.locator import Located, Locator, Sight, measurements_of
+from lake_localizer.localization.keyframes.matcher import Matcher
+from lake_localizer.localization.keyframes.search import search, spread_over
+from lake_localizer.localization.method import Method, Observation
+from lake_localizer.localization.model import Model
+
+CERTAIN = 0.9999  # with this much weight at one place, the rest of the map is hardly searched
+SAMPLE_WHILE_CERTAIN, SAMPLE_WHILE_LOST = 64, 1600  # keyframes
+FITTED_WEIGHT = 0.05  # a hypothesis with less gets no fit of its own
+BREAK_JUMP = 0.5  # the chance that the camera is elsewhere, if an image does not follow on from the last
+FINE_VIEW, COARSE_VIEW = 0.02, 0.06  # radians that the scene moves before that stage runs again
+FINE_RETRIES = 20  # looks after which corners that have failed are tried only where the patches match well
+LEVELLING = 0.1  # the share by which the odometry's tilt and roll, which drift, are drawn to the mount's at each look
+# The share by which the odometry's depths are off, each and all together, by where they come from.
+FINE_DEPTHS, MAP_DEPTHS, USUAL_DEPTHS = (0.02, 0.01), (0.08, 0.02), (0.5, 0.2)
+
+
+class KeyframeMethod(Method):
+    def __init__(self, model: Model, runtime: Runtime) -> None:
+        super().__init__(model)
+        cv2.setNumThreads(1)  # its threads gain nothing on images this small, and fight those of ONNX Runtime
+        self.keyframes = KeyframeMap.read(model.array)
+        self.encoder, self._projection = open_encoder(model.path, runtime), Projection(model.path)
+        self.matcher, self.provider = Matcher(model.path, runtime), self.encoder.provider
+        known = self.keyframes.inverse_depths[np.isfinite(self.keyframes.inverse_depths)]
+        self._inverse_depth = float(np.median(known)) if len(known) else None
+        self._blur = self.manifest.figures["view_blur_m"]
+        self.reach = max(self.reach, 3 * self._blur, 0.6 / (self._inverse_depth or np.inf))
+        self._locator = Locator(self.keyframes, self.matcher, Calibration(**self.manifest.calibration), self.reach)
+        self._has_yaws = bool(np.isfinite(model.poses[:, 3]).all())
+        self.forget()
+
+    @property
+    def max_sigma(self) -> float:
+        return self.manifest.spacing * 1.5 if self._inverse_depth else super().max_sigma
+
+    def forget(self) -> None:
+        self._odometry, self._searches, self._since_fine = odometry.Odometry(), 0, FINE_RETRIES
+        self._keyframe: int | None = None  # the last that was matched
+
+    def track(self, frame: Frame, picture: flow.Picture, belief: MixtureFilter, coasting: Motion) -> Observation | None:
+        optics, holding = self._geometry(frame), self._since_fine == 0
+
+        # Predict, by odometry where the image follows on from the last.
+        motion = (
+            self._odometry.step(picture, frame.stamp, optics, FINE_VIEW if holding else COARSE_VIEW) if optics else None
+        )
+        if motion is None:
+            broken = bool(optics) and self._keyframe is not None
+            motion = replace(coasting, novelty=1.0, p_jump=max(coasting.p_jump, BREAK_JUMP)) if broken else coasting
+        belief.predict(motion)
+        if optics and not motion.novelty:
+            return None
+
+        # Measure, by corners alone while they hold; or else by a search, which needs the encoder.
+        sight, located = self._sight(frame, picture), None
+        if optics and holding and self._keyframe is not None and belief.certainty > CERTAIN:
+            located = self._locator.by_corners(
+                sight, sight.camera(belief.hypotheses.poses[0]), self._keyframe, rough=False
+            )
+        located, measured = (located, measurements_of([located])) if located else self._search(frame, sight, belief)
+
+        # Update, and give the odometry this frame to measure from.
+        belief.update(measured)
+        self._keyframe, self._since_fine = located.keyframe, 0 if located.is_fine else self._since_fine + 1
+        if optics:
+            self._anchor(frame, sight, belief, located)
+        return self._observation(located, measured)
+
+    def observe(self, frame: Frame, picture: flow.Picture) -> Observation:
+        return self._observation(*self._search(frame, self._sight(frame, picture), None))
+
+    def describe(self, pixels: Array, coverage: Array | None = None) -> Array:
+        return self._projection(self.encoder(pixels), seen_patches(coverage))
+
+    def inverse_depths_at(self, camera: Pose3, optics: Optics) -> Array:
+        """Of each patch, as the map has it for this camera."""
+        assert self._inverse_depth
+        near = self.keyframes.around(camera.planar, self.reach)
+        views = coarse.nearest_views(self.keyframes, camera.planar, near, np.ones(len(near)))
+        return coarse.inverse_depths_at(self.keyframes, views, camera, optics, self._inverse_depth)
+
+    def optics(self, frame: Frame) -> Optics | None:
+        """For an upright frame, with level rays. A map without yaws has no geometry."""
+        return Optics(frame.lens, frame.mount.tilt) if frame.lens and frame.mount and self._has_yaws else None
+
+    def _geometry(self, frame: Frame) -> Optics | None:
+        return Optics(frame.lens) if frame.lens and self._inverse_depth else None
+
+    def _sight(self, frame: Frame, picture: flow.Picture) -> Sight:
+        mounted = np.array([frame.mount.tilt if frame.mount else 0.0, 0.0])
+        followed = np.array(angles_of(self._odometry.camera.rotation)[1:]) if self._odometry.camera else mounted
+        attitude = followed + (LEVELLING if self._since_fine else 0.0) * (mounted - followed)
+        return Sight(picture, self._geometry(frame), attitude)
+
+    def _search(self, frame: Frame, sight: Sight, belief: MixtureFilter | None) -> tuple[Located, Measurements]:
+        """The leading fit, and all measurements. Without a belief, the whole map is searched."""
+        query, count = self.describe(frame.image.decode(IMAGE_SIZE), frame.coverage), len(self.keyframes.poses)
+        near, sample, priors = np.empty(0, int), np.arange(count), np.empty((0, 4))
+        certain = belief is not None and belief.certainty > CERTAIN
+        if belief:
+            self._searches += 1
+            held = belief.hypotheses.take(np.arange(len(belief.hypotheses.weights))[: 3 if certain else None])
+            radii = np.minimum(
+                0.6 * self.reach + 2 * np.sqrt(held.covariances[:, :2, :2].trace(axis1=1, axis2=2)), 3 * self.reach
+            )
+            near = np.concatenate([near, *map(self.keyframes.around, held.poses, radii)])
+            sample = spread_over(count, SAMPLE_WHILE_CERTAIN if certain else SAMPLE_WHILE_LOST, self._searches)
+            priors = held.poses[held.weights > FITTED_WEIGHT][:2] if sight.optics else priors
+        found = search(query, self.optics(frame), self.keyframes, near, sample, self.matcher, self._blur)
+        fitted, measured = self._locator.among(sight, query, found, priors, self._since_fine < FINE_RETRIES)
+        leads = belief and len(priors) and belief.certainty > 0.5
+        leading = fitted[0] if leads else max(fitted, key=lambda each: each.log_ratio)
+        if sight.optics and not certain:
+            measured = self._locator.with_lookalikes(measured, leading, found.keyframes)
+        return leading, measured
+
+    def _anchor(self, frame: Frame, sight: Sight, belief: MixtureFilter, located: Located) -> None:
+        """Choose corners of this frame, with the best depths that are known."""
+        assert self._inverse_depth and sight.optics
+        if isinstance(fit := located.fit, fine.FineFit) and len(fit.pixels) >= odometry.CORNERS / 2:
+            every = len(fit.pixels) // odometry.CORNERS + 1
+            camera, pixels, errors = fit.camera, fit.pixels[::every], FINE_DEPTHS
+            inverse_depths = fit.points.seen_from(camera)[::every, 2]
+        elif fit and belief.certainty > 0.5:
+            camera, pixels = (
+                sight.camera(belief.hypotheses.poses[0]),
+                flow.find_corners(sight.picture, odometry.CORNERS),
+            )
+            column, row = (pixels * GRID).astype(int).T
+            inverse_depths, errors = self.inverse_depths_at(camera, sight.optics)[row, column], MAP_DEPTHS
+        else:
+            camera, pixels = sight.camera(np.zeros(4)), flow.find_corners(sight.picture, odometry.CORNERS)
+            inverse_depths, errors = np.full(len(pixels), self._inverse_depth), USUAL_DEPTHS
+        points = Points.of(camera, sight.optics.unproject(pixels), inverse_depths, errors[0] * inverse_depths)
+        self._odometry.anchor(sight.picture, frame.stamp, camera, pixels, points, errors[1])
+
+    def _observation(self, located: Located, measured: Measurements) -> Observation:
+        shared = located.shared_covariance + self.keyframes.covariances[located.keyframe]
+        matches = located.fit.matches if located.fit else None
+        return Observation(measured, shared, "fine" if located.is_fine else "coarse", located.keyframe, matches)

@@ -1,0 +1,112 @@
+"""The lens that best explains a stretch of corner tracks."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+import gtsam
+import numpy as np
+
+from lake_localizer.core.pose import Array, wrap
+from lake_localizer.geometry.lens import Lens
+from lake_localizer.geometry.optics import Optics
+from lake_localizer.localization.keyframes import flow
+from lake_localizer.training.mapping.bundle import FIRST_CAMERA, Bundle, robust_noise
+from lake_localizer.training.mapping.reconstruction import first_guess, longest, triangulated
+from lake_localizer.training.mapping.tracks import Tracks
+
+STRETCH = 120  # keyframes
+MIN_KEYFRAMES = 10
+MIN_FOLLOWED = 0.6  # the share of a stretch's keyframes that must hold triangulated points
+TURN_SHARE = 0.15  # of a heading's error, this much changes from one keyframe to the next
+MIN_TURN_SIGMA = 0.002
+LENS_KEY = FIRST_CAMERA - 1
+# The prior, in image widths where that applies. Pixels are seldom far from square, or the centre from the middle.
+FOCAL_SIGMA, ASPECT_SIGMA, CENTRE_SIGMA, RADIAL_SIGMAS = 1.0, 0.02, 0.01, (0.3, 0.1)
+
+
+class LensFit(NamedTuple):
+    lens: Lens
+    focal_sigma: float  # as a share
+
+
+def usual_lens(size: tuple[int, int]) -> Lens:
+    """A first guess, with 64° across the longer side."""
+    return Lens(*size, 0.8 * max(size), 0.8 * max(size), (size[0] - 1) / 2, (size[1] - 1) / 2)
+
+
+def most_turning(labels: Array) -> slice:
+    """The stretch that shows the focal length best: a straight run does not show it."""
+    turned = np.append(0, np.cumsum(abs(wrap(np.diff(labels[:, 3])))))
+    first = int((turned[STRETCH - 1 :] - turned[: 1 - STRETCH]).argmax()) if len(labels) > STRETCH else 0
+    return slice(first, first + STRETCH)
+
+
+def fit_lens(tracks: Tracks, labels: Array, tilts: Array, yaw_sigmas: Array, lens: Lens, rounds: int) -> LensFit | None:
+    """Bundle adjustment with a free `plumb_bob` lens, from this one. None if the tracks are too few to tell.
+
+    The labels' yaws take part: a known turn shows the focal length, which the images alone confuse with distortion.
+    """
+    cameras = None
+    for gate in (20, 8, 4)[-rounds:]:
+        rays, noise = Optics(lens).unproject(tracks.pixels), flow.ray_noise(lens)
+        cameras = cameras or first_guess(tracks, rays, labels, tilts, noise)
+        found, good = triangulated(cameras, tracks, rays, noise, gate)
+        counts = np.bincount(tracks.keyframes[good], minlength=len(labels))
+        if len(labels) < MIN_KEYFRAMES or np.mean(counts >= 2 * flow.MIN_CORNERS) < MIN_FOLLOWED:
+            return None
+        chosen = tracks.take(longest(tracks, good))
+        bundle, sigma = Bundle(cameras, tilts, np.unique(chosen.points), found.positions), robust_noise(noise * lens.fx)
+        seen = chosen.pixels * lens.size - 0.5, (chosen.keyframes + FIRST_CAMERA).tolist(), chosen.points.tolist()
+        for pixel, camera, point in zip(*seen, strict=True):
+            bundle.graph.add(gtsam.GeneralSFMFactor2Cal3DS2(pixel, sigma, camera, point, LENS_KEY))
+        bundle.add_turns(labels, tilts, np.clip(TURN_SHARE * yaw_sigmas, MIN_TURN_SIGMA, 10))
+        loose = gtsam.noiseModel.Isotropic.Sigma(3, 10 * float(np.median(found.depths[good])))
+        for point in np.unique(chosen.points).tolist():  # or one that drifts far off would have no marginal
+            bundle.graph.add(gtsam.PriorFactorPoint3(point, found.positions[point], loose))
+        bundle.values.insert(LENS_KEY, _calibration(lens))
+        bundle.graph.add(_prior(lens.size))
+        with _quiet():
+            cameras = bundle.adjust(iterations=5 * rounds)
+        fx, fy, _, cx, cy, *distortion = bundle.values.atCal3DS2(LENS_KEY).vector().tolist()
+        lens = replace(lens, fx=fx, fy=fy, cx=cx, cy=cy, distortion=(*distortion[:2], 0, 0, 0), model="plumb_bob")
+        if not lens.calibrated:
+            return None
+    with _quiet():
+        linear = bundle.graph.linearize(bundle.values)
+    # By QR, since the loose scale is too much for Cholesky. The lens comes last, so its factor is its marginal.
+    ordering = gtsam.Ordering.ColamdConstrainedLastGaussianFactorGraph(linear, [LENS_KEY])
+    root = linear.eliminateSequential(ordering, gtsam.EliminateQR).back().R()
+    return LensFit(lens, float(np.linalg.norm(np.linalg.pinv(root)[0])) / lens.fx)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """GTSAM's factor with a free lens prints a line from C++ for each point that a trial step puts behind a camera."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 1)
+        yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
+def _calibration(lens: Lens) -> "gtsam.Cal3DS2":
+    k1, k2, *_ = (*lens.distortion, 0, 0)
+    return gtsam.Cal3DS2(lens.fx, lens.fy, 0, lens.cx, lens.cy, k1, k2)
+
+
+def _prior(size: tuple[int, int]) -> "gtsam.PriorFactorCal3DS2":
+    fixed, width = 1e-4, max(size)
+    sigmas = [0, ASPECT_SIGMA * width, fixed, CENTRE_SIGMA * width, CENTRE_SIGMA * width, *RADIAL_SIGMAS, fixed, fixed]
+    covariance = np.diag(np.square(sigmas))
+    covariance[:2, :2] += (FOCAL_SIGMA * width) ** 2
+    return gtsam.PriorFactorCal3DS2(
+        LENS_KEY, _calibration(usual_lens(size)), gtsam.noiseModel.Gaussian.Covariance(covariance)
+    )
