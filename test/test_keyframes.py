@@ -16,6 +16,7 @@ from lake_localizer.core.frame import Fix
 from lake_localizer.core.images import EncodedImage, to_jpeg
 from lake_localizer.core.pose import SECOND, Pose, wrap
 from lake_localizer.localization.model import Model
+from lake_localizer.localization.smoothing import smoothed
 from lake_localizer.surveys.truth import reference_track
 
 
@@ -38,7 +39,7 @@ def test_a_held_out_season_is_tracked_with_an_honest_covariance(spring, spring_p
     table, truth = rows(spring_poses), spring[1]
     assert (
         ",".join(table[0])
-        == "time,state,x,y,z,yaw,var_x,cov_xy,var_y,var_yaw,latitude,longitude,place,place_confidence"
+        == "time,state,x,y,z,yaw,var_x,cov_xy,var_y,var_yaw,latitude,longitude,place,place_confidence,source"
     )
     offsets = np.column_stack([column(table, "x"), column(table, "y")]) - truth[:, :2]
     distances, tracking = np.hypot(*offsets.T), np.array([row["state"] == "tracking" for row in table])
@@ -76,7 +77,11 @@ def test_exact_labels_give_decimetres_at_ten_hertz(tmp_path, lake):
 
 def test_going_backward_stopping_and_being_carried_off(model, spring):
     order = [*range(60, 20, -1), *[20] * 20, *range(140, 180)]
-    found = errors(Localizer.load(model), restamped([spring[0][i] for i in order]), spring[1][order])
+    frames, rng = [spring[0][i] for i in order], np.random.default_rng(0)
+    for at in range(40, 60):  # a camera at rest still has noise
+        pixels = frames[at].image.decode() + rng.normal(0, 3, (480, 704, 3))
+        frames[at] = replace(frames[at], image=EncodedImage(to_jpeg(pixels.clip(0, 255).astype(np.uint8))))
+    found = errors(Localizer.load(model), restamped(frames), spring[1][order])
     assert np.nanmax(found) < 6 and np.isfinite(found[12:60]).all() and np.isfinite(found[70:]).all()
 
 
@@ -94,6 +99,50 @@ def test_a_blind_camera_is_lost_within_five_seconds(lake, model, view):
         localizer.update(replace(frame, image=image)).state for frame, image in zip(frames[160:], blind, strict=False)
     ]
     assert set(states[50:]) == {"lost"}
+
+
+def test_a_frozen_image_is_no_evidence(model, spring):
+    localizer, frames = Localizer.load(model), spring[0][:80]
+    frames[40:60] = [replace(frame, image=frames[39].image) for frame in frames[40:60]]
+    estimates = [localizer.update(frame) for frame in frames]
+    assert estimates[39].pose and {each.reason for each in estimates[40:60]} == {"frozen image"} and estimates[-1].pose
+    localizer.reset()
+    assert not [localizer.update(replace(frame, image=frames[0].image)) for frame in frames][-1].pose
+
+
+def test_hindsight_places_the_first_frames_and_a_glare(model, spring):
+    frames, truth = spring[0][:70], spring[1][:70]
+    frames[40:43] = [
+        replace(frame, image=EncodedImage(to_jpeg(np.full((480, 704), 255, np.uint8)))) for frame in frames[40:43]
+    ]
+    forward = errors(Localizer.load(model), frames, truth)
+    again, estimates = zip(*smoothed(Localizer.load(model), frames), strict=True)
+    assert np.isnan(forward[[0, 40, 41, 42]]).all() and np.isfinite(forward[45:]).all()
+    assert [each.stamp for each in estimates] == [frame.stamp for frame in frames] == [frame.stamp for frame in again]
+    assert all(each.pose for each in estimates) and estimates[41].source == "odometry"
+    found = np.linalg.norm(np.array([each.pose for each in estimates])[:, :2] - truth[:, :2], axis=1)
+    assert found.max() < np.nanmax(forward) + 0.7 and (found == forward)[np.isfinite(forward)].all()
+
+
+def test_an_exact_map_gives_centimetres_in_its_season_and_decimetres_in_winter(tmp_path):
+    exact = {"laps": 0.5, "rate": 1 / 3, "gps_error": 0, "compass_error": 0}
+    command(
+        "train",
+        *(simulated(tmp_path / season, season=season, **exact) for season in ("summer", "autumn")),
+        "--out",
+        tmp_path / "model",
+    )
+    for season, source, limit, tracked in (("summer", "fine", 0.08, 0.95), ("winter", "coarse", 0.5, 0.8)):
+        localizer, survey = (
+            Localizer.load(tmp_path / "model"),
+            open_survey(simulated(tmp_path / f"{season}2", season=season, seed=7, laps=0.45)),
+        )
+        truth = reference_track(survey, tmp_path / f"{season}2.truth.csv").to(localizer.model.map_frame).poses
+        estimates = [localizer.update(frame) for frame in survey.frames()]
+        found = np.hypot(*(np.array([each.pose or [np.nan] * 4 for each in estimates]) - truth)[:, :2].T)
+        assert np.nanmedian(found) < limit and np.nanmax(found) < 3 and np.isfinite(found).mean() > tracked
+        shown = [each for each in estimates if each.source == source]
+        assert len(shown) > 20 and np.median([len(each.matches) for each in shown if each.matches is not None]) > 5
 
 
 def test_another_lake_is_not_tracked(tmp_path, model):

@@ -1,61 +1,156 @@
-"""The tracker and the odometry, each on its own."""
+"""The filter, PnP, the flow and the odometry, each on its own."""
 
 import cv2
 import numpy as np
 import pytest
-from lake_localizer.localization.belief import Gaussian, Motion, Observation, Refinement
-from lake_localizer.localization.tracker import Tracker
+from hypothesis import given
+from hypothesis import strategies as st
 
-from lake_localizer.geometry.lens import KINGFISHER_LENS
+from lake_localizer.geometry.gaussians import Gaussian, inverse
+from lake_localizer.geometry.lens import Lens
 from lake_localizer.geometry.optics import Optics
-from lake_localizer.localization.keyframes import evidence
-from lake_localizer.localization.keyframes.encoder import COLUMNS, IMAGE_SIZE, ROWS
+from lake_localizer.geometry.pnp import solve_pnp
+from lake_localizer.geometry.se3 import Points, Pose3
+from lake_localizer.geometry.triangulation import triangulate
+from lake_localizer.localization.filter.mixture import Measurements, MixtureFilter, Motion
+from lake_localizer.localization.keyframes import flow
+from lake_localizer.localization.keyframes.calibration import Calibration
 from lake_localizer.localization.keyframes.odometry import Odometry
 from lake_localizer.simulation.lake import clouds
 
-KEYFRAMES = 1000
+ALONG = np.arange(1000)
+METRE = Motion(np.array([1.0, 0, 0, 0]), np.diag([0.01, 0.01, 1e-4]), novelty=0.25)
+seeds = st.integers(0, 2**32 - 1)
 
 
-def seen(z_scores, refinement=None):
+def seen(z_scores):
     """Along a straight shore, with a keyframe every metre."""
-    poses = np.column_stack([np.arange(KEYFRAMES), np.zeros((KEYFRAMES, 3))])
-    covariances, worth = np.tile(np.diag([1, 1, 0.01]), (KEYFRAMES, 1, 1)), evidence.worth_of_matches(z_scores)
-    return Observation(poses, covariances, z_scores, evidence.neutral_z(KEYFRAMES, True), np.eye(3), refinement, worth)
+    poses = np.column_stack([ALONG, np.zeros((len(ALONG), 3))])
+    return Measurements(
+        poses, np.tile(np.diag([1, 1, 0.01]), (len(ALONG), 1, 1)), Calibration().coarse_log_ratios(z_scores)
+    )
 
 
-@pytest.mark.parametrize(("z", "metres", "tracked"), [(11, 6, False), (4, 30, True), (25, 2, True)])
-def test_a_short_resemblance_is_not_believed_but_a_lasting_or_a_plain_one_is(z, metres, tracked):
-    tracker, states = Tracker(), []
+def sailed(scores_at, metres):
+    belief, estimates = MixtureFilter(reach=6, places=170), []
     for x in range(100, 100 + metres):
-        tracker.predict(Motion(np.array([1.0, 0, 0]), np.diag([0.01, 0.01, 1e-4]), 0.5))
-        tracker.correct(seen(np.where(abs(np.arange(KEYFRAMES) - x) <= 2, z, 0.0)), 0.5)
-        states.append(tracker.estimate(reach=6) is not None)
-    assert any(states) == states[-1] == tracked
+        belief.predict(METRE)
+        belief.update(seen(sum(np.where(abs(ALONG - place) <= 1, z, 0.0) for place, z in scores_at(x))))
+        estimates.append(belief.estimate())
+    return estimates
+
+
+@pytest.mark.parametrize(("z", "metres", "tracked"), [(8, 5, False), (4.5, 40, True), (30, 3, True), (3, 200, False)])
+def test_a_short_resemblance_is_not_believed_but_a_lasting_or_a_plain_one_is(z, metres, tracked):
+    estimates = sailed(lambda x: [(x, z)], metres)
+    assert any(estimates) == bool(estimates[-1]) == tracked
 
 
 def test_a_long_run_of_good_matches_does_not_excuse_many_metres_without_any():
-    tracker, states = Tracker(), []
-    for x in range(100, 300):
-        tracker.predict(Motion(np.array([1.0, 0, 0]), np.diag([0.01, 0.01, 1e-4]), 0.5))
-        tracker.correct(seen(np.where(abs(np.arange(KEYFRAMES) - x) <= 2, 25.0 * (x < 280), 0.0)), 0.5)
-        states.append(tracker.estimate(reach=6) is not None)
-    assert all(states[5:185]) and not states[-1]
+    estimates = sailed(lambda x: [(x, 25.0 * (x < 280))], 240)
+    assert all(estimates[5:200]) and not estimates[-1]
 
 
-@pytest.mark.parametrize(("refutes", "moves_to"), [(True, 112), (False, 100)])
-def test_only_a_fit_that_refutes_the_prior_pulls_it_far(refutes, moves_to):
-    tracker, tight = Tracker(), np.diag([0.1, 0.1, 1e-4])
-    tracker.reset(Gaussian(np.array([100.0, 0, 0, 0]), tight))
-    tracker.correct(seen(np.zeros(KEYFRAMES), Refinement(Gaussian(np.array([112.0, 0, 0, 0]), tight), 5, refutes)))
-    assert tracker.hypotheses.poses[0, 0] == pytest.approx(moves_to, abs=0.5)
+def test_two_places_that_look_the_same_stay_two_until_one_of_them_ends():
+    estimates = sailed(lambda x: [(x, 20.0), (x + 400, 20.0 * (x < 150))], 60)
+    assert not any(estimates[:50]) and estimates[-1].pose[0] == pytest.approx(159, abs=1)
 
 
-def test_odometry_owns_up_to_not_telling_travel_from_turning_when_all_is_far():
-    rng, optics, travel, depth = np.random.default_rng(0), Optics(KINGFISHER_LENS, 0.0), 0.9, 40.0
-    scene = (128 + 40 * clouds(rng, IMAGE_SIZE[::-1], 6, 2)).clip(0, 255).astype(np.uint8)
-    right = travel / depth * KINGFISHER_LENS.focal * IMAGE_SIZE[0]
-    later = cv2.warpAffine(scene, np.array([[1, 0, right], [0, 1, 0]]), IMAGE_SIZE, borderMode=cv2.BORDER_REFLECT)
-    odometry = Odometry()
-    odometry.anchor(scene, optics, rng.normal(1 / depth, 0.015, (ROWS, COLUMNS)).clip(0), 0.1)
-    motion = odometry.step(later, optics, seconds=3.0, speed=0.3)
-    assert abs(motion.step[1] - travel) < 2.5 * np.sqrt(motion.covariance[1, 1])
+def test_a_hypothesis_that_slipped_gives_way_to_what_is_measured():
+    belief, tight = MixtureFilter(reach=6, places=170), np.diag([0.01, 0.01, 1e-4])
+    belief.reset(Gaussian(np.array([100.0, 0, 0, 0]), tight))
+    for x in range(105, 109):
+        belief.predict(METRE)
+        belief.update(Measurements(np.array([[x, 0.0, 0, 0]]), tight[None], np.array([10.0])))
+    assert belief.estimate().pose[0] == pytest.approx(108, abs=0.1)
+
+
+@given(seeds)
+def test_the_inverse_is_lapacks(seed):
+    matrices = np.random.default_rng(seed).normal(size=(5, 3, 3)) + 3 * np.eye(3)
+    assert inverse(matrices) == pytest.approx(np.linalg.inv(matrices), rel=1e-6, abs=1e-9)
+
+
+def scene(rng, count=120):
+    camera = Pose3.of(rng.uniform(-3, 3, 4) + np.array([3e5, 5e6, 0, 0]), rng.uniform(-1.2, 1.2), rng.uniform(-3, 3))
+    return camera, Points.of(camera, rng.uniform(-0.5, 0.5, (count, 2)), 1 / rng.uniform(5, 30, count), np.zeros(count))
+
+
+def nudged(camera, rng, metres, radians):
+    return Pose3(
+        cv2.Rodrigues(rng.normal(0, radians, 3))[0] @ camera.rotation, camera.position + rng.normal(0, metres, 3)
+    )
+
+
+@given(seeds)
+def test_pnp_finds_a_camera_that_looks_any_way_among_outliers(seed):
+    rng = np.random.default_rng(seed)
+    origin, points = scene(rng)
+    camera = nudged(origin, rng, 0.4, 0.05)
+    rays = points.seen_from(camera)[:, :2] + rng.normal(0, 0.0005, (120, 2))
+    rays[:25] += rng.normal(0, 0.05, (25, 2))
+    solved = solve_pnp(origin, np.repeat([3.0, 0.3], 3), points, rays, np.array(0.0005), steps=8)
+    assert np.abs(solved.camera.position - camera.position).max() < 0.015
+    assert np.abs(solved.camera.rotation - camera.rotation).max() < 0.001
+    assert np.mean(solved.errors[:25] > 36) > 0.8 and (solved.errors[25:] < 36).all()
+
+
+def test_the_covariance_of_pnp_is_that_of_its_errors_also_with_uncertain_depths():
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(150):
+        origin = Pose3.of(rng.normal(size=4), 0.2)
+        points = Points.of(origin, rng.uniform(-0.5, 0.5, (80, 2)), depths := 1 / rng.uniform(5, 30, 80), 0.1 * depths)
+        camera = nudged(origin, rng, 0.4, 0.03)
+        rays = points.seen_from(camera)[:, :2] + rng.normal(0, 0.001, (80, 2))
+        rough = points._replace(inverse_depths=depths * rng.normal(1, 0.1, 80))
+        solved = solve_pnp(origin, np.repeat([3.0, 0.3], 3), rough, rays, np.array(0.001), steps=8)
+        offset = (solved.camera.planar - camera.planar)[:2]
+        errors.append(offset @ np.linalg.solve(solved.covariance[:2, :2], offset))
+    assert 0.7 < np.median(errors) < 2.5
+
+
+@given(seeds)
+def test_triangulation_finds_points_and_knows_those_without_parallax(seed):
+    rng = np.random.default_rng(seed)
+    origin, points = scene(rng, 20)
+    points.inverse_depths[0] = 0
+    cameras = [
+        origin,
+        *(
+            nudged(origin._replace(position=origin.position + origin.rotation[:, 1] * k), rng, 0.1, 0.02)
+            for k in (1, 2)
+        ),
+    ]
+    rotations, origins = (np.repeat(part, 20, 0) for part in zip(*cameras, strict=True))
+    rays = np.vstack([points.seen_from(camera)[:, :2] for camera in cameras])
+    found = triangulate(rotations, origins, rays, np.tile(np.arange(20), 3), np.ones(60, bool))
+    assert found.depths[1:20] == pytest.approx(1 / points.inverse_depths[1:], rel=1e-3)
+    assert 0.001 * found.depth_sigmas[0] > abs(found.depths[0])
+
+
+def texture(seed, size=(352, 240)):
+    return (128 + 40 * clouds(np.random.default_rng(seed), size[::-1], 8, 3)).clip(0, 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize("zoom", [0.5, 1.0, 2.0])
+def test_corners_are_followed_through_a_zoom_and_another_light_but_not_into_another_scene(zoom):
+    source, matrix = flow.Picture(texture(0)), cv2.getRotationMatrix2D((175.5, 119.5), 4, zoom)
+    lit = cv2.convertScaleAbs(cv2.warpAffine(source.grey, matrix, source.size), alpha=0.5, beta=90)
+    pixels = flow.find_corners(source, 250)
+    truth = (cv2.transform(pixels[None] * source.size - 0.5, matrix)[0] + 0.5) / source.size
+    shown = source.shows(truth)
+    ends, found = flow.follow_warped(source, flow.Picture(lit), pixels[shown], truth[shown] + 0.007)
+    assert found.mean() > 0.7 and np.median(abs(ends - truth[shown])[found] * source.size) < 0.25
+    assert flow.follow_warped(source, flow.Picture(texture(1)), pixels[shown], truth[shown])[1].mean() < 0.15
+
+
+def test_odometry_measures_a_step_beside_a_wall_and_refuses_another_scene():
+    optics, travel, depth = Optics(Lens(352, 240, 380, 380, 175.5, 119.5)), 0.9, 10.0
+    first = flow.Picture(texture(0))
+    shifted = cv2.warpAffine(first.grey, np.array([[1, 0, 380 * travel / depth], [0, 1, 0]]), first.size)
+    odometry, camera, pixels = Odometry(), Pose3.of(np.zeros(4)), flow.find_corners(first, 100)
+    points = Points.of(camera, optics.unproject(pixels), np.full(len(pixels), 1 / depth), np.full(len(pixels), 0.008))
+    odometry.anchor(first, 0, camera, pixels, points, 0.02)
+    assert odometry.step(flow.Picture(texture(1)), 1, optics, 0.06) is None
+    motion = odometry.step(flow.Picture(shifted), 2, optics, 0.06)
+    assert motion.step == pytest.approx([0, travel, 0, 0], abs=0.02) and 0.1 < motion.novelty < 0.4

@@ -17,7 +17,7 @@ SHARED_ANGLE, CHANGED_ANGLE = (
     0.035,
 )  # radians that a whole coarse fit is off: always, and if no patch is an inlier
 USUAL_INLIER_SHARE = 0.5  # of corners, within one season
-CORRELATED_CORNERS = 4.0  # that lie on one thing, and sway with it
+CORRELATED_CORNERS = 2.0  # that lie on one thing, and sway with it
 MAX_LOG_RATIO = 20.0
 
 
@@ -49,4 +49,4 @@ class Calibration:
     def fine_covariances(self, fit: FineFit) -> tuple[Array, Array]:
         """As `coarse_covariances`. Where few corners hold, the scene has changed, and those that do may have moved."""
         shared = self.fine_scale * fit.covariance * max(1.0, USUAL_INLIER_SHARE / fit.inlier_share) ** 2
-        return CORRELATED_CORNERS * shared, shared
+        return CORRELATED_CORNERS * shared, shared + fit.spread

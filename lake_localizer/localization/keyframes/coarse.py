@@ -75,14 +75,16 @@ def fit_patches(
     return fit
 
 
-def inverse_depths_at(keyframes: KeyframeMap, views: Array, camera: Pose3, optics: Optics, usual: float) -> Array:
-    """(ROWS, COLUMNS): that of each patch of a frame, as these keyframes have it, or else the usual one."""
+def inverse_depths_at(keyframes: KeyframeMap, views: Array, camera: Pose3, optics: Optics) -> Array | None:
+    """(ROWS, COLUMNS): that of each patch of a frame, as these keyframes have it; None if they show little of it."""
     seen = keyframes.patch_points(views)[0].seen_from(camera)
     cells = np.floor(optics.project(seen) * GRID).astype(int)
     inside = ((cells >= 0) & (cells < GRID)).all(1)
+    if inside.sum() < MIN_MATCHES:
+        return None
     cell = cells[inside, 1] * COLUMNS + cells[inside, 0]
     counts, sums = (np.bincount(cell, weights, ROWS * COLUMNS) for weights in (None, seen[inside, 2]))
-    typical = np.median(seen[inside, 2]) if inside.any() else usual
+    typical = np.median(seen[inside, 2])
     return np.asarray(np.where(counts > 0, sums / counts.clip(1), typical).reshape(ROWS, COLUMNS))
 
 

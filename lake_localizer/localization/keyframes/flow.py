@@ -122,7 +122,7 @@ def follow_warped(
     source: Picture, target: Picture, pixels: Array, guesses: Array, rough: bool = False
 ) -> tuple[Array, Array]:
     """As `follow`, with the source first warped to the guessed view. `rough` guesses may be 30 pixels off."""
-    if len(pixels) < MIN_CORNERS or (homography := cv2.findHomography(pixels, guesses)[0]) is None:
+    if len(pixels) < MIN_CORNERS / 2 or (homography := cv2.findHomography(pixels, guesses)[0]) is None:
         return guesses, np.zeros(len(pixels), bool)
     starts = cv2.perspectiveTransform(pixels[None], homography)[0]
     zoom = math.sqrt(np.var(starts * target.size, 0).sum() / (np.var(pixels * source.size, 0).sum() + 1e-9))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lake_localizer.core.pose import Array
+from lake_localizer.core.pose import Array, moved
 from lake_localizer.geometry.gaussians import blend, difference, fuse
 from lake_localizer.geometry.optics import Optics
 from lake_localizer.geometry.se3 import Pose3
@@ -15,8 +15,9 @@ from lake_localizer.localization.keyframes.flow import Picture
 from lake_localizer.localization.keyframes.keyframe_map import KeyframeMap
 from lake_localizer.localization.keyframes.matcher import Matcher
 from lake_localizer.localization.keyframes.search import Candidates, lookalikes
+from lake_localizer.localization.keyframes.zoom import Query
 
-FINE_KEYFRAMES = 3
+FINE_KEYFRAMES = 8
 FINE_Z = 10.0  # corners seldom hold where the patches score less
 
 
@@ -72,12 +73,13 @@ class Locator:
         return Located(fit.camera.planar, *covariances, log_ratio, fit.keyframe, fit)
 
     def among(
-        self, sight: Sight, query: Array, found: Candidates, priors: Array, had_corners: bool
+        self, sight: Sight, query: Query, found: Candidates, priors: Array, had_corners: bool
     ) -> tuple[list[Located], Measurements]:
         """Fits at the `priors` and at the best candidate; and as measurements, those and the other candidates."""
         fitted, left = [], np.ones(len(found.keyframes), bool)
+        seeming = moved(found.poses, (-query.lead, 0, 0))
         for pose, tracked in (*((pose, True) for pose in priors), (found.best, False)):
-            here = np.hypot(*(found.poses - pose)[:, :2].T) < self.reach / 2
+            here = np.hypot(*(seeming - moved(pose, (-query.lead, 0, 0)))[:, :2].T) < self.reach / 2
             if (here & left).any() and (tracked or left[found.z_scores.argmax()]):
                 fitted.append(self._fit(sight, query, found, here, pose, tracked, tracked and had_corners))
                 left &= ~here
@@ -94,7 +96,7 @@ class Locator:
         )
 
     def _fit(
-        self, sight: Sight, query: Array, found: Candidates, here: Array, pose: Array, tracked: bool, try_corners: bool
+        self, sight: Sight, query: Query, found: Candidates, here: Array, pose: Array, tracked: bool, try_corners: bool
     ) -> Located:
         """The best that any stage can say of the place of the candidates `here`, starting at `pose`."""
         z_scores, keyframes = found.z_scores[here], self.keyframes
@@ -104,8 +106,9 @@ class Locator:
         if not sight.optics:
             return located
         start = sight.camera(np.array([*pose[:2], mean.pose[2], pose[3]]))
-        views = coarse.nearest_views(keyframes, pose, found.keyframes, found.cosines)
-        if fit := coarse.fit_patches(query, sight.optics, start, keyframes, views, self.matcher, 1 if tracked else 2):
+        views = coarse.nearest_views(keyframes, moved(pose, (-query.lead, 0, 0)), found.keyframes, found.cosines)
+        optics, rounds = Optics(query.lens or sight.optics.lens), 1 if tracked else 2
+        if fit := coarse.fit_patches(query.descriptors, optics, start, keyframes, views, self.matcher, rounds):
             covariance, shared = self.calibration.coarse_covariances(fit, keyframes.inverse_depths[fit.keyframe])
             # The shift of the whole image still holds where few single patches do.
             whole, offset = (
@@ -116,8 +119,8 @@ class Locator:
                 *fuse(mean.pose, whole, offset * (1, 1, 0, 1), covariance), shared, log_ratio, fit.keyframe, fit
             )
             start = start if tracked and fit.inlier_share < 0.5 else fit.camera
-        if (try_corners or z_scores.max() > FINE_Z) and (
-            finer := self.by_corners(sight, start, located.keyframe, rough=True)
-        ):
-            return replace(finer, log_ratio=max(finer.log_ratio, log_ratio))
-        return located
+        promising = try_corners or z_scores.max() > FINE_Z
+        if not (finer := self.by_corners(sight, start, located.keyframe, rough=True) if promising else None):
+            return located
+        surer = min(finer, located, key=lambda each: each.covariance.trace())
+        return replace(surer, log_ratio=max(finer.log_ratio, log_ratio))

@@ -15,6 +15,7 @@ from lake_localizer.localization.keyframes import flow
 
 CORNERS = 100
 INDEPENDENT_VIEW = 0.4  # radians that the scene must move for a match to be new evidence: about half a field of view
+FORWARD_SHARE = 0.4  # a step ahead keeps the same things in view, and counts for less than one aside
 MAX_WAIT_S = 0.95  # the map is consulted at least this often
 CORRELATED = 2.0  # neighbouring corners, which make the same error
 PRIOR_ANGLE = 0.3  # radians, and that share of the depth
@@ -39,6 +40,7 @@ class Odometry:
     def __init__(self) -> None:
         self._anchor: _Anchor | None = None
         self.camera: Pose3 | None = None  # of the last frame that followed on; its tilt and roll hold in the map too
+        self.inverse_depth: float | None = None  # the median one in that frame
 
     def anchor(
         self, picture: flow.Picture, stamp: int, camera: Pose3, pixels: Array, points: Points, scale_error: float
@@ -52,7 +54,7 @@ class Odometry:
 
         Its novelty is 0 until the scene has moved by `new_view` radians from the anchor, or a second has passed.
         """
-        self.camera = None
+        self.camera = self.inverse_depth = None
         if not (anchor := self._anchor) or anchor.picture.size != picture.size:
             return None
         guesses = (
@@ -73,6 +75,7 @@ class Odometry:
 
         last, anchor.last = anchor.camera, picture
         anchor.camera = self.camera = solved.camera
+        self.inverse_depth = float(np.median(points.seen_from(solved.camera)[:, 2]))
         step, whole = solved.camera.step_from(last), solved.camera.planar - anchor.origin.planar
         turn = abs(solved.camera.step_from(anchor.origin)[3])
         travel = float(np.hypot(*whole[:2])) * inverse_depth
@@ -81,5 +84,6 @@ class Odometry:
         # A wrong scale lasts for a whole view, so its variance grows with the travel, and not with its square.
         lasting = anchor.scale_error**2 * max(1.0, 2 * INDEPENDENT_VIEW / max(travel, 1e-3))
         covariance = CORRELATED * solved.covariance + lasting * outer(whole * (1, 1, 0, 0))
-        novelty = max(travel, 1e-6) / INDEPENDENT_VIEW
+        forward, left, *_ = solved.camera.step_from(anchor.origin)
+        novelty = max(np.hypot(FORWARD_SHARE * forward, left) * inverse_depth, 1e-6) / INDEPENDENT_VIEW
         return Motion(step, turned(covariance, -last.planar[3]), novelty=novelty, inverse_depth=inverse_depth)

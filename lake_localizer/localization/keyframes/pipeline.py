@@ -6,31 +6,42 @@ import cv2
 import numpy as np
 
 from lake_localizer.core.frame import Frame
-from lake_localizer.core.pose import Array
+from lake_localizer.core.pose import Array, moved
 from lake_localizer.core.settings import Runtime
+from lake_localizer.geometry.gaussians import levered
 from lake_localizer.geometry.optics import Optics
 from lake_localizer.geometry.rotations import angles_of
 from lake_localizer.geometry.se3 import Points, Pose3
-from lake_localizer.localization.filter.mixture import Measurements, MixtureFilter, Motion
+from lake_localizer.localization.filter.mixture import Hypotheses, Measurements, MixtureFilter, Motion
 from lake_localizer.localization.keyframes import coarse, fine, flow, odometry
 from lake_localizer.localization.keyframes.calibration import Calibration
-from lake_localizer.localization.keyframes.encoder import GRID, IMAGE_SIZE, Projection, open_encoder, seen_patches
+from lake_localizer.localization.keyframes.encoder import (
+    COLUMNS,
+    GRID,
+    IMAGE_SIZE,
+    ROWS,
+    Projection,
+    open_encoder,
+    seen_patches,
+)
 from lake_localizer.localization.keyframes.keyframe_map import KeyframeMap
 from lake_localizer.localization.keyframes.locator import Located, Locator, Sight, measurements_of
 from lake_localizer.localization.keyframes.matcher import Matcher
-from lake_localizer.localization.keyframes.search import search, spread_over
+from lake_localizer.localization.keyframes.search import Candidates, search, spread_over
+from lake_localizer.localization.keyframes.zoom import MAX_STEPS, Query, lead_of, zoom_at, zoomed
 from lake_localizer.localization.method import Method, Observation
 from lake_localizer.localization.model import Model
 
 CERTAIN = 0.9999  # with this much weight at one place, the rest of the map is hardly searched
 SAMPLE_WHILE_CERTAIN, SAMPLE_WHILE_LOST = 64, 1600  # keyframes
 FITTED_WEIGHT = 0.05  # a hypothesis with less gets no fit of its own
+CLEARLY = 1.25  # times the z-score, for another zoom to be believed
 BREAK_JUMP = 0.5  # the chance that the camera is elsewhere, if an image does not follow on from the last
 FINE_VIEW, COARSE_VIEW = 0.02, 0.06  # radians that the scene moves before that stage runs again
 FINE_RETRIES = 20  # looks after which corners that have failed are tried only where the patches match well
 LEVELLING = 0.1  # the share by which the odometry's tilt and roll, which drift, are drawn to the mount's at each look
 # The share by which the odometry's depths are off, each and all together, by where they come from.
-FINE_DEPTHS, MAP_DEPTHS, USUAL_DEPTHS = (0.02, 0.01), (0.08, 0.02), (0.5, 0.2)
+FINE_DEPTHS, MAP_DEPTHS, USUAL_DEPTHS = (0.02, 0.02), (0.08, 0.02), (0.5, 0.2)
 
 
 class KeyframeMethod(Method):
@@ -94,9 +105,8 @@ class KeyframeMethod(Method):
     def inverse_depths_at(self, camera: Pose3, optics: Optics) -> Array:
         """Of each patch, as the map has it for this camera."""
         assert self._inverse_depth
-        near = self.keyframes.around(camera.planar, self.reach)
-        views = coarse.nearest_views(self.keyframes, camera.planar, near, np.ones(len(near)))
-        return coarse.inverse_depths_at(self.keyframes, views, camera, optics, self._inverse_depth)
+        mapped = coarse.inverse_depths_at(self.keyframes, *self._views_at(camera), optics)
+        return np.full((ROWS, COLUMNS), self._inverse_depth) if mapped is None else mapped
 
     def optics(self, frame: Frame) -> Optics | None:
         """For an upright frame, with level rays. A map without yaws has no geometry."""
@@ -113,19 +123,24 @@ class KeyframeMethod(Method):
 
     def _search(self, frame: Frame, sight: Sight, belief: MixtureFilter | None) -> tuple[Located, Measurements]:
         """The leading fit, and all measurements. Without a belief, the whole map is searched."""
-        query, count = self.describe(frame.image.decode(IMAGE_SIZE), frame.coverage), len(self.keyframes.poses)
-        near, sample, priors = np.empty(0, int), np.arange(count), np.empty((0, 4))
-        certain = belief is not None and belief.certainty > CERTAIN
+        count, certain = len(self.keyframes.poses), belief is not None and belief.certainty > CERTAIN
+        held, sample = Hypotheses(), np.arange(count)
         if belief:
             self._searches += 1
             held = belief.hypotheses.take(np.arange(len(belief.hypotheses.weights))[: 3 if certain else None])
-            radii = np.minimum(
-                0.6 * self.reach + 2 * np.sqrt(held.covariances[:, :2, :2].trace(axis1=1, axis2=2)), 3 * self.reach
-            )
-            near = np.concatenate([near, *map(self.keyframes.around, held.poses, radii)])
             sample = spread_over(count, SAMPLE_WHILE_CERTAIN if certain else SAMPLE_WHILE_LOST, self._searches)
-            priors = held.poses[held.weights > FITTED_WEIGHT][:2] if sight.optics else priors
-        found = search(query, self.optics(frame), self.keyframes, near, sample, self.matcher, self._blur)
+        priors = held.poses[(held.weights > FITTED_WEIGHT) & bool(sight.optics)][:2]
+        steps, depth = zoom_at(self.keyframes, priors[0], 4 * self.reach) if len(priors) else (0, np.nan)
+        spreads = np.sqrt(held.covariances[:, :2, :2].trace(axis1=1, axis2=2))
+        radii = np.minimum(0.6 * self.reach + 2 * spreads, 3 * self.reach)
+        centres = moved(held.poses, (-lead_of(steps, depth), 0, 0))
+        near = np.concatenate([np.empty(0, int), *map(self.keyframes.around, centres, radii)])
+        query, found = self._scores(frame, steps, depth, near, sample)
+        # A first lock takes the keyframes' distance from the scene for its own, so other distances are tried.
+        if belief and 0.5 < belief.certainty < CERTAIN and np.isfinite(depth) and self._since_fine:
+            other = int(np.clip(steps + (2 if self._searches % 2 else -2), -MAX_STEPS, MAX_STEPS))
+            tried = self._scores(frame, other, depth, near, sample[:: len(sample) // SAMPLE_WHILE_CERTAIN + 1])
+            query, found = tried if tried[1].z_scores.max() > CLEARLY * found.z_scores.max() else (query, found)
         fitted, measured = self._locator.among(sight, query, found, priors, self._since_fine < FINE_RETRIES)
         leads = belief and len(priors) and belief.certainty > 0.5
         leading = fitted[0] if leads else max(fitted, key=lambda each: each.log_ratio)
@@ -133,25 +148,46 @@ class KeyframeMethod(Method):
             measured = self._locator.with_lookalikes(measured, leading, found.keyframes)
         return leading, measured
 
+    def _scores(self, frame: Frame, steps: int, depth: float, near: Array, sample: Array) -> tuple[Query, Candidates]:
+        frame, lead = zoomed(frame, steps), lead_of(steps, depth)
+        query = Query(self.describe(frame.image.decode(IMAGE_SIZE), frame.coverage), frame.lens, lead)
+        found = search(query.descriptors, self.optics(frame), self.keyframes, near, sample, self.matcher, self._blur)
+        if not lead:
+            return query, found
+        poses = moved(found.poses, (lead, 0, 0))
+        return query, found._replace(poses=poses, covariances=levered(found.covariances, poses - found.poses))
+
     def _anchor(self, frame: Frame, sight: Sight, belief: MixtureFilter, located: Located) -> None:
         """Choose corners of this frame, with the best depths that are known."""
         assert self._inverse_depth and sight.optics
         if isinstance(fit := located.fit, fine.FineFit) and len(fit.pixels) >= odometry.CORNERS / 2:
             every = len(fit.pixels) // odometry.CORNERS + 1
             camera, pixels, errors = fit.camera, fit.pixels[::every], FINE_DEPTHS
-            inverse_depths = fit.points.seen_from(camera)[::every, 2]
-        elif fit and belief.certainty > 0.5:
+            inverse_depths = fit.points[::every, 2]
+        elif belief.certainty > 0.5 and (mapped := self._mapped_depths(sight, belief)) is not None:
             camera, pixels = (
                 sight.camera(belief.hypotheses.poses[0]),
                 flow.find_corners(sight.picture, odometry.CORNERS),
             )
             column, row = (pixels * GRID).astype(int).T
-            inverse_depths, errors = self.inverse_depths_at(camera, sight.optics)[row, column], MAP_DEPTHS
+            inverse_depths, errors = mapped[row, column], MAP_DEPTHS
         else:
             camera, pixels = sight.camera(np.zeros(4)), flow.find_corners(sight.picture, odometry.CORNERS)
-            inverse_depths, errors = np.full(len(pixels), self._inverse_depth), USUAL_DEPTHS
+            last = self._odometry.inverse_depth or self._inverse_depth
+            inverse_depths, errors = np.full(len(pixels), last + LEVELLING * (self._inverse_depth - last)), USUAL_DEPTHS
         points = Points.of(camera, sight.optics.unproject(pixels), inverse_depths, errors[0] * inverse_depths)
         self._odometry.anchor(sight.picture, frame.stamp, camera, pixels, points, errors[1])
+
+    def _mapped_depths(self, sight: Sight, belief: MixtureFilter) -> Array | None:
+        assert sight.optics
+        return coarse.inverse_depths_at(
+            self.keyframes, *self._views_at(sight.camera(belief.hypotheses.poses[0])), sight.optics
+        )
+
+    def _views_at(self, camera: Pose3) -> tuple[Array, Pose3]:
+        pose = moved(camera.planar, (-lead_of(*zoom_at(self.keyframes, camera.planar, 4 * self.reach)), 0, 0))
+        near = self.keyframes.around(pose, self.reach)
+        return coarse.nearest_views(self.keyframes, pose, near, np.ones(len(near))), camera
 
     def _observation(self, located: Located, measured: Measurements) -> Observation:
         shared = located.shared_covariance + self.keyframes.covariances[located.keyframe]

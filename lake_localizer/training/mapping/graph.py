@@ -18,7 +18,7 @@ TYPICAL_POINTS, STEP_SIGMA, YAW_SIGMA, SCALE_SIGMA = 150, 0.02, 0.0006, 0.002
 # A sensor's error is a Gauss-Markov process: it forgets itself over so many metres, and so many seconds.
 GPS_MEMORY, COMPASS_MEMORY = (100.0, 1000.0), (100.0, 200.0)
 # What is constant for a survey: clock lag (s) left after `find_lag`, compass bias (in its sigmas), and what a wrong
-# lens does to the odometry: yaw per step, yaw per radian turned, log scale per step, and log scale per radian of a bend.
+# lens does to the odometry: yaw per step and per radian turned, and log scale per step and per radian of a bend.
 SURVEY_SIGMAS = np.array([0.05, 1.5, 2e-4, 0.005, 1e-3, 0.05])
 # A bend also makes the log scale less sure: per radian, as a mean over so many steps.
 BEND_SIGMA, BEND_STEPS = 0.15, 7
@@ -31,6 +31,7 @@ class Solution(NamedTuple):
     states: Array  # (nodes, 4)
     surveys: dict[int, Array]  # as in SURVEY_SIGMAS
     link_errors: Array  # squared, in sigmas
+    scales: Array  # metres per unit of depth
     slips: Array  # metres by which the step to each node differs from the odometry's
     tree: "gtsam.GaussianBayesTree"
 
@@ -70,7 +71,14 @@ def solve(nodes: Array, chosen: Array, links: Array, sigmas: Array) -> Solution:
         steps = tree.optimize().vector()
         states += steps[: states.size].reshape(states.shape).clip((-np.inf, -np.inf, -1, -1), (np.inf, np.inf, 1, 1))
         constants += steps[states.size :].reshape(constants.shape)
-    return Solution(states, dict(zip(numbers.tolist(), constants, strict=True)), errors, chain.slips(states), tree)
+    return Solution(
+        states,
+        dict(zip(numbers.tolist(), constants, strict=True)),
+        errors,
+        chain.scales(states),
+        chain.slips(states),
+        tree,
+    )
 
 
 def relative(poses: Array, origins: Array) -> Array:
@@ -98,6 +106,7 @@ class _Chain:
         self._steps = relative(picked["odometry"], np.roll(picked["odometry"], 1, 0))
         length, tied = np.hypot(*self._steps[:, :2].T), (summed(~followed(nodes)) == 0) & ~self.first
         usual = np.median(length[tied] / self._counts[tied]) if tied.any() else 1.0
+        self._usual = usual
         # Over several steps, the errors of yaw and scale move the end too.
         stride = np.maximum(length / self._counts, usual)
         slip = np.hypot(STEP_SIGMA * stride, SCALE_SIGMA * length * (self._counts > 1) / 2) + 1e-6
@@ -116,6 +125,14 @@ class _Chain:
         # Each error is in its own sigmas, so that a fix that is declared poor does not taint the good one after it.
         self._own, self._before = (each / np.sqrt(1 - kept**2) for each in (1 / self._sigmas, kept))
         self._before /= np.roll(self._sigmas, 1, 0)
+
+    def scales(self, states: Array) -> Array:
+        """Those that make the two steps beside each node as long in its reconstruction as in the map."""
+        tied, solved = self._odometry_weights[:, 0] > 0, np.exp(states[:, 3])
+        lengths = np.hypot(*np.diff(states[:, :2], axis=0, prepend=0).T), np.hypot(*self._steps[:, :2].T)
+        mapped, own = (each * tied + np.append((each * tied)[1:], 0) for each in lengths)
+        prior = self._usual / 5  # so that a camera that only turns keeps the solved scale
+        return np.asarray(solved * ((mapped + prior) / (own * solved + prior)).clip(0.8, 1.25))
 
     def slips(self, states: Array) -> Array:
         residuals = _between(np.roll(states, 1, 0), states, self._steps)[1]

@@ -48,11 +48,11 @@ def place(store: Store, with_covariances: bool = True) -> Placement:
             break
 
     rows = np.searchsorted(chosen, keyframes.nodes)
-    x, y, yaw, log_scale = solution.states[rows].T
+    x, y, yaw, _ = solution.states[rows].T
     poses = np.column_stack(
         [x, y, nodes["label"][keyframes.nodes, 2], np.where(aimless[keyframes.nodes], np.nan, wrap(yaw))]
     )
-    keyframes = replace(keyframes, poses=poses, scales=np.exp(log_scale))
+    keyframes = replace(keyframes, poses=poses, scales=solution.scales[rows])
     if with_covariances:
         unchecked = (before != errors.sigmas).any()
         honest = graph.solve(nodes, chosen, links, errors.sigmas) if unchecked else solution

@@ -80,7 +80,7 @@ def first_guess(tracks: Tracks, rays: Array, labels: Array, tilts: Array, noise:
             sigmas[common] = np.hypot(solved.points.sigmas, 0.2 * seen)
             typical = float(np.clip(np.median(seen), 0.02 / usual, 0.5 / usual))
         tipped = cv2.Rodrigues(Pose3.of(camera.planar, tilts[number + 1]).rotation @ camera.rotation.T)[0]
-        cameras.append(camera._replace(rotation=cv2.Rodrigues(np.multiply(LEVELLING, tipped))[0] @ camera.rotation))
+        cameras.append(camera._replace(rotation=cv2.Rodrigues(LEVELLING * tipped.astype(float))[0] @ camera.rotation))
     return cameras
 
 
