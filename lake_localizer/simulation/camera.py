@@ -28,6 +28,11 @@ class Camera:
         self._lake, self._things, self._weather, self._rng = lake, things, weather, rng
         self._spots = np.array([thing.at for thing in things])
         self._sizes = np.array([thing.width for thing in things])
+        # Each stands still, facing the route. One that turned with the camera would look like a turn of the camera.
+        route = lake.route.point(lake.marks[::8], 0.0)
+        self._facings = [
+            thing.facing or np.exp(1j * np.angle(route[abs(route - thing.at).argmin()] - thing.at)) for thing in things
+        ]
         column, row = lake.to_grid(self._spots)
         self._feet = np.maximum(lake.heights[row.astype(int), column.astype(int)] - 0.15, weather.level - 0.1)
         self._feet[[thing.kind == "wall" for thing in things]] = 1.5  # so that the walls of a house meet
@@ -115,9 +120,9 @@ class Camera:
         )
         for index in sorted(np.flatnonzero(in_view), key=lambda i: -abs(local[i])):
             thing, at = self._things[index], local[index]
-            facing = thing.facing * np.exp(-1j * yaw) if thing.facing else -at / abs(at)
+            facing = self._facings[index] * np.exp(-1j * yaw)
             ends = at + np.array([-0.5j, 0.5j]) * facing * thing.width * (-1 if thing.mirrored else 1)
-            if (facing / at).real >= 0 or ends.real.min() < 1:
+            if (thing.facing and (facing / at).real >= 0) or ends.real.min() < 1:
                 continue
             foot = self._feet[index] - self._weather.level - EYE_HEIGHT
             columns = np.tile(WIDTH / 2 - FOCAL * ends.imag / ends.real, 2)

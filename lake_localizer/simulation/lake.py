@@ -26,7 +26,7 @@ class Thing:
     at: complex
     width: float
     height: float
-    facing: complex = 0j  # a wall's outward normal; anything else faces the camera
+    facing: complex = 0j  # a wall's outward normal; anything else faces the route
     mirrored: bool = False
 
 

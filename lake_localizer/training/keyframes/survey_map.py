@@ -13,6 +13,7 @@ from lake_localizer.localization.keyframes.encoder import GRID, PATCH_CENTRES
 from lake_localizer.localization.keyframes.keyframe_map import CORNERS
 from lake_localizer.localization.model import Blobs, TrainingSurvey
 from lake_localizer.training.labels import Labelled
+from lake_localizer.training.mapping.bending import bent
 from lake_localizer.training.mapping.graph import followed
 from lake_localizer.training.mapping.lag import find_lag, labels_at
 from lake_localizer.training.mapping.lens_fit import fit_lens, most_turning
@@ -47,11 +48,16 @@ def survey_map(
         thumbnails=Blobs.read(array, "thumbnails"),
     )
     if len(tracks.points) and (lens := labelled.view):
-        found = reconstruct(tracks, nodes["label"], tilts, lens, float(np.median(array("heights"))))
-        nodes["odometry"], nodes["shared"] = [camera.planar[[0, 1, 3]] for camera in found.cameras], found.shared
-        _add_geometry(keyframes, found, lens)
-        if labelled.survey.reference().sensors:
+        sensors, height = labelled.survey.reference().sensors, float(np.median(array("heights")))
+        found = _reconstructed(nodes, tracks, tilts, lens, height)
+        if sensors:
             record.figures["lag_s"] = _remove_lag(nodes, labelled)
+        has_headings = "compass" in sensors or not sensors
+        nodes["bent"] = bent(nodes, has_headings)
+        if has_headings and nodes["bent"].any():
+            found = _reconstructed(nodes, tracks, tilts, lens, height)
+        record.figures["bent"] = float(nodes["bent"].mean())
+        _add_geometry(keyframes, found, lens)
         stretch = most_turning(nodes["label"])
         part = (
             tracks.between(stretch.start, stretch.stop),
@@ -64,6 +70,13 @@ def survey_map(
     # Without a heading, only the odometry can tell which way a keyframe looks.
     tied = followed(nodes) | np.append(followed(nodes)[1:], False)
     return Store.of(nodes, keyframes.take(tied | labelled.aimed[rows]))
+
+
+def _reconstructed(nodes: Array, tracks: Tracks, tilts: Array, lens: Lens, height: float) -> Reconstruction:
+    """It also fills in the nodes' odometry."""
+    found = reconstruct(tracks, nodes["label"], tilts, lens, height, nodes["bent"] & np.isfinite(nodes["sigmas"][:, 1]))
+    nodes["odometry"], nodes["shared"] = [camera.planar[[0, 1, 3]] for camera in found.cameras], found.shared
+    return found
 
 
 def _add_geometry(keyframes: Keyframes, found: Reconstruction, lens: Lens) -> None:

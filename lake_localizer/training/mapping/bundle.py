@@ -33,12 +33,14 @@ class Bundle:
         for point in points.tolist():
             self.values.insertPoint3(point, positions[point])
 
-    def add_turns(self, labels: Array, tilts: Array, sigmas: Array) -> None:
+    def add_turns(self, labels: Array, tilts: Array, sigmas: Array, robust: bool) -> None:
         """How far the labels turn from each keyframe to the next."""
         poses = [_optical(Pose3.of(label, tilt)) for label, tilt in zip(labels, tilts, strict=True)]
         for key, (before, after), sigma in zip(count(FIRST_CAMERA), pairwise(poses), sigmas[1:]):
-            noise = _robust(gtsam.noiseModel.Diagonal.Sigmas(np.array([1, sigma, 1, 1e3, 1e3, 1e3])))
-            self.graph.add(gtsam.BetweenFactorPose3(key, key + 1, before.between(after), noise))
+            noise = gtsam.noiseModel.Diagonal.Sigmas(np.array([1, sigma, 1, 1e3, 1e3, 1e3]))
+            self.graph.add(
+                gtsam.BetweenFactorPose3(key, key + 1, before.between(after), _robust(noise) if robust else noise)
+            )
 
     def adjust(self, iterations: int) -> list[Pose3]:
         parameters = gtsam.LevenbergMarquardtParams()

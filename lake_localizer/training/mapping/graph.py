@@ -15,6 +15,7 @@ from lake_localizer.localization.keyframes.flow import MIN_CORNERS
 
 # Visual odometry's error in one step between keyframes that share TYPICAL_POINTS: of its length, yaw and log scale.
 TYPICAL_POINTS, STEP_SIGMA, YAW_SIGMA, SCALE_SIGMA = 150, 0.02, 0.0006, 0.002
+BENT = 15.0  # times those errors, where the odometry was seen to bend
 # A sensor's error is a Gauss-Markov process: it forgets itself over so many metres, and so many seconds.
 GPS_MEMORY, COMPASS_MEMORY = (100.0, 1000.0), (100.0, 200.0)
 # What is constant for a survey: clock lag (s) left after `find_lag`, compass bias (in its sigmas), and what a wrong
@@ -102,7 +103,10 @@ class _Chain:
         def summed(values: Array) -> Array:
             return np.diff(np.cumsum(values)[chosen], prepend=0)
 
-        self._counts, variance = summed(np.ones(len(nodes))), summed(TYPICAL_POINTS / nodes["shared"].clip(1))
+        self._counts, variance = (
+            summed(np.ones(len(nodes))),
+            summed(TYPICAL_POINTS / nodes["shared"].clip(1) * np.where(nodes["bent"], BENT**2, 1)),
+        )
         self._steps = relative(picked["odometry"], np.roll(picked["odometry"], 1, 0))
         length, tied = np.hypot(*self._steps[:, :2].T), (summed(~followed(nodes)) == 0) & ~self.first
         usual = np.median(length[tied] / self._counts[tied]) if tied.any() else 1.0
@@ -174,8 +178,7 @@ def _between(origins: Array, states: Array, offsets: Array) -> tuple[Array, Arra
     back = np.exp(-origins[:, 3] - 1j * origins[:, 2])
     step = ((states[:, 0] - origins[:, 0]) + 1j * (states[:, 1] - origins[:, 1])) * back
     measured = offsets[:, 0] + 1j * offsets[:, 1]
-    # By the measured step, so that shrinking or turning a reconstruction is never a way to shrink its errors.
-    columns = np.column_stack([-back, -1j * back, -1j * measured, -measured, back, 1j * back, 0 * back, 0 * back])
+    columns = np.column_stack([-back, -1j * back, -1j * step, -step, back, 1j * back, 0 * back, 0 * back])
     turn = np.broadcast_to([0.0, 0, -1, 0, 0, 0, 1, 0], columns.shape)
     residuals = [(measured - step).real, (measured - step).imag, wrap(offsets[:, 2] - states[:, 2] + origins[:, 2])]
     return np.stack([columns.real, columns.imag, turn], 1), np.column_stack(residuals)

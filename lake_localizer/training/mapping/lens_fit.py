@@ -15,7 +15,7 @@ from lake_localizer.geometry.lens import Lens
 from lake_localizer.geometry.optics import Optics
 from lake_localizer.localization.keyframes import flow
 from lake_localizer.training.mapping.bundle import FIRST_CAMERA, Bundle, robust_noise
-from lake_localizer.training.mapping.reconstruction import first_guess, longest, triangulated
+from lake_localizer.training.mapping.reconstruction import FREE_SIGMA, first_guess, longest, triangulated
 from lake_localizer.training.mapping.tracks import Tracks
 
 STRETCH = 120  # keyframes
@@ -53,7 +53,7 @@ def fit_lens(tracks: Tracks, labels: Array, tilts: Array, yaw_sigmas: Array, len
     cameras = None
     for gate in (20, 8, 4)[-rounds:]:
         rays, noise = Optics(lens).unproject(tracks.pixels), flow.ray_noise(lens)
-        cameras = cameras or first_guess(tracks, rays, labels, tilts, noise)
+        cameras = cameras or first_guess(tracks, rays, labels, tilts, np.full(len(labels), FREE_SIGMA), noise)
         found, good = triangulated(cameras, tracks, rays, noise, gate)
         counts = np.bincount(tracks.keyframes[good], minlength=len(labels))
         if len(labels) < MIN_KEYFRAMES or np.mean(counts >= 2 * flow.MIN_CORNERS) < MIN_FOLLOWED:
@@ -63,7 +63,7 @@ def fit_lens(tracks: Tracks, labels: Array, tilts: Array, yaw_sigmas: Array, len
         seen = chosen.pixels * lens.size - 0.5, (chosen.keyframes + FIRST_CAMERA).tolist(), chosen.points.tolist()
         for pixel, camera, point in zip(*seen, strict=True):
             bundle.graph.add(gtsam.GeneralSFMFactor2Cal3DS2(pixel, sigma, camera, point, LENS_KEY))
-        bundle.add_turns(labels, tilts, np.clip(TURN_SHARE * yaw_sigmas, MIN_TURN_SIGMA, 10))
+        bundle.add_turns(labels, tilts, np.clip(TURN_SHARE * yaw_sigmas, MIN_TURN_SIGMA, 10), robust=True)
         loose = gtsam.noiseModel.Isotropic.Sigma(3, 10 * float(np.median(found.depths[good])))
         for point in np.unique(chosen.points).tolist():  # or one that drifts far off would have no marginal
             bundle.graph.add(gtsam.PriorFactorPoint3(point, found.positions[point], loose))

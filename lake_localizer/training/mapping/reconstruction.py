@@ -19,6 +19,7 @@ from lake_localizer.training.mapping.tracks import Tracks
 ADJUSTED = 40  # the longest tracks of each keyframe; more cost time and change little
 MAX_DEPTH_ERROR = 0.3  # as a share. It leaves out the sky, which shows no parallax
 LEVELLING = 0.02  # the share of its tilt's error that the first guess gives up at each keyframe
+FREE_SIGMA, STEERED_SIGMA = 0.3, 1e-4  # radians by which a turn may differ from the labels'
 MAX_STEP = 4.0  # times the usual one: where images follow on, a longer step is a fault of the labels
 
 
@@ -30,10 +31,13 @@ class Reconstruction(NamedTuple):
     shared: Array  # how many points each keyframe has in common with the one before
 
 
-def reconstruct(tracks: Tracks, labels: Array, tilts: Array, lens: Lens, height: float) -> Reconstruction:
-    """`height` is the camera's above the water, or 0 where it is not known."""
+def reconstruct(
+    tracks: Tracks, labels: Array, tilts: Array, lens: Lens, height: float, steered: Array
+) -> Reconstruction:
+    """`height` is the camera's above the water, or 0 if unknown. `steered` keyframes turn as their labels do."""
     rays, noise = Optics(lens).unproject(tracks.pixels), flow.ray_noise(lens)
-    cameras = first_guess(tracks, rays, labels, tilts, noise)
+    turn_sigmas = np.where(steered, STEERED_SIGMA, FREE_SIGMA)
+    cameras = first_guess(tracks, rays, labels, tilts, turn_sigmas, noise)
     found, good = triangulated(cameras, tracks, rays, noise, 10)
     chosen = longest(tracks, good)
     if chosen.any():
@@ -42,6 +46,8 @@ def reconstruct(tracks: Tracks, labels: Array, tilts: Array, lens: Lens, height:
             if len(rows := rows[chosen[rows]]):
                 points, seen = tracks.points[rows].astype(float), np.asfortranarray(-rays[rows].T)
                 gtsam.utilities.insertProjectionFactors(bundle.graph, key, points, seen, robust_noise(noise), pinhole)
+        if steered.any():
+            bundle.add_turns(labels, tilts, np.where(steered, STEERED_SIGMA, 1e3), robust=False)
         cameras = bundle.adjust(iterations=8)
     found, good = triangulated(cameras, tracks, rays, noise, 4)
     if height > 0:  # what lies below the surface is a reflection
@@ -54,7 +60,9 @@ def reconstruct(tracks: Tracks, labels: Array, tilts: Array, lens: Lens, height:
     return Reconstruction(cameras, kept, 1 / depths, noise * found.depth_sigmas[good] / depths**2, shared)
 
 
-def first_guess(tracks: Tracks, rays: Array, labels: Array, tilts: Array, noise: float) -> list[Pose3]:
+def first_guess(
+    tracks: Tracks, rays: Array, labels: Array, tilts: Array, turn_sigmas: Array, noise: float
+) -> list[Pose3]:
     """Each camera from the one before, with the depths that the earlier ones gave."""
     labelled = [Pose3.of(label, tilt) for label, tilt in zip(labels, tilts, strict=True)]
     lengths = np.linalg.norm(np.diff(labels[:, :3], axis=0), axis=1)
@@ -73,12 +81,17 @@ def first_guess(tracks: Tracks, rays: Array, labels: Array, tilts: Array, noise:
             jumped = length > MAX_STEP * usual
             start = camera._replace(position=last.position) if jumped else camera
             spread = MAX_STEP * usual if jumped else 0.1 * max(length, 0.3 * usual)
-            points, prior = Points.of(last, rays[rows[number]][old], *priors), np.repeat([spread, 0.3], 3)
-            solved = solve_pnp(start, prior, points, rays[rows[number + 1]][new], np.array(2 * noise), steps=5)
-            camera, seen = solved.camera, solved.points.seen_from(solved.camera)[:, 2]
-            inverse_depths[common] = np.where((solved.errors < 9) & (seen > 0), seen, np.nan)
-            sigmas[common] = np.hypot(solved.points.sigmas, 0.2 * seen)
-            typical = float(np.clip(np.median(seen), 0.02 / usual, 0.5 / usual))
+            points, prior = (
+                Points.of(last, rays[rows[number]][old], *priors),
+                np.array([*[spread] * 3, FREE_SIGMA, FREE_SIGMA, turn_sigmas[number + 1]]),
+            )
+            steps = 4 if known.mean() > 0.3 else 12
+            solved = solve_pnp(start, prior, points, rays[rows[number + 1]][new], np.array(2 * noise), steps)
+            seen = solved.points.seen_from(solved.camera)[:, 2]
+            if (inliers := (solved.errors < 9) & (seen > 0)).sum() >= max(flow.MIN_CORNERS, len(common) / 3):
+                camera, typical = solved.camera, float(np.clip(np.median(seen[inliers]), 0.02 / usual, 0.5 / usual))
+                inverse_depths[common] = np.where(inliers, seen, np.nan)
+                sigmas[common] = np.hypot(solved.points.sigmas, 0.2 * seen)
         tipped = cv2.Rodrigues(Pose3.of(camera.planar, tilts[number + 1]).rotation @ camera.rotation.T)[0]
         cameras.append(camera._replace(rotation=cv2.Rodrigues(LEVELLING * tipped.astype(float))[0] @ camera.rotation))
     return cameras

@@ -19,6 +19,7 @@ NODE = np.dtype(
         ("sigmas", "f4", 2),  # of the label's position and yaw, as declared or set
         ("odometry", "f8", 3),  # x, y and yaw in the survey's own reconstruction
         ("shared", "i2"),  # points in common with the node before
+        ("bent", "?"),  # the odometry did not hold here, and took its turns from the labels if they have headings
         ("brightness", "f4"),  # tells a copy from another survey with the same labels
         ("averaged", "?"),  # the label is a pose of format 1, and so a mean of several surveys
     ]

@@ -6,6 +6,7 @@ import numpy as np
 
 from lake_localizer.core.pose import Array
 from lake_localizer.localization.keyframes import flow
+from lake_localizer.localization.keyframes.fine import MIN_INLIERS
 from lake_localizer.localization.keyframes.keyframe_map import CORNERS
 
 STILL = 0.002  # of the image: a corner that moves less, while the scene moves ten times that, is on the boat
@@ -44,7 +45,7 @@ class CornerTracker:
         if self._last and self._last.size == picture.size:
             ends, found = flow.follow_blind(self._last, picture, self._pixels[-1])
             moves = np.linalg.norm(ends - self._pixels[-1], axis=1)
-            if found.sum() >= flow.MIN_CORNERS:
+            if found.sum() >= MIN_INLIERS:
                 found &= (moves > STILL) | (np.median(moves[found]) < 10 * STILL)
                 points, pixels = self._points[-1][found], ends[found]
         new = flow.find_corners(picture, CORNERS, pixels)

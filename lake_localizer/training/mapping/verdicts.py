@@ -14,7 +14,7 @@ WORTH_NAMING = np.array([0.3, 0.05])  # metres and radians
 MIN_LAG_S = 0.5
 JUMP, MIN_JUMPED = 6.0, 3  # stated sigmas, and keyframes
 WRONG_LENS = 0.05  # the share by which a focal length may be off, beyond what its estimate's own error allows
-MEASURED = ("lag_s", "focal_ratio", "focal_ratio_sigma")  # the figures that come from the survey alone
+MEASURED = ("lag_s", "bent", "focal_ratio", "focal_ratio_sigma")  # the figures that come from the survey alone
 
 
 def judge(placement: Placement, surveys: list[TrainingSurvey]) -> None:
