@@ -85,6 +85,11 @@ class Lens:
     def cropped(self, left: int, top: int, width: int, height: int) -> "Lens":
         return replace(self, width=width, height=height, cx=self.cx - left, cy=self.cy - top)
 
+    def resized(self, size: tuple[int, int]) -> "Lens":
+        across, down = size[0] / self.width, size[1] / self.height
+        cx, cy = (self.cx + 0.5) * across - 0.5, (self.cy + 0.5) * down - 0.5
+        return replace(self, width=size[0], height=size[1], fx=self.fx * across, fy=self.fy * down, cx=cx, cy=cy)
+
     def binned(self, across: int, down: int) -> "Lens":
         """With each block of pixels made into one, which lies at the block's centre."""
         cx, cy = (self.cx + 0.5) / across - 0.5, (self.cy + 0.5) / down - 0.5

@@ -68,6 +68,7 @@ class Localizer:
         self._seed = pose and Pose(*pose[:3], math.remainder(pose[3], math.tau))
         self._stamp: int | None = None
         self._picture: Picture | None = None
+        self._pan: float | None = None
         self._pans: list[tuple[int, float]] = []
         self._observation: Observation | None = None
         self._coasting = Coasting(self.model.manifest.speed, self.model.manifest.spacing, self.method.reach)
@@ -102,7 +103,9 @@ class Localizer:
         picture, swing = Picture.of(frame), self._swing(frame.stamp, mount.pan)
         if picture.blank:
             raise Unusable(BLANK)
-        sight, looked = (self._guess(frame, picture), True) if self.single_frame else self._track(frame, picture, mount)
+        sight, looked = (
+            (self._guess(frame, picture), True) if self.single_frame else self._track(frame, picture, mount, swing)
+        )
         if sight is None or (seen := self._observation) is None:
             return Estimate(frame.stamp, reason=NO_MATCH)
         camera = Gaussian(sight.pose, sight.covariance + seen.shared_covariance)
@@ -122,15 +125,16 @@ class Localizer:
         )
         return replace(estimate, source=seen.source, matches=matches)
 
-    def _track(self, frame: Frame, picture: Picture, mount: Mount) -> tuple[Gaussian | None, bool]:
+    def _track(self, frame: Frame, picture: Picture, mount: Mount, swing: float) -> tuple[Gaussian | None, bool]:
         """The belief, if it is sure, and whether the map was consulted for it."""
         belief, manifest, seen = self._filter, self.model.manifest, None
         seconds = 0.0 if self._stamp is None else abs(frame.stamp - self._stamp) / SECOND
         if self._seed:
             belief.reset(Gaussian(mount.camera_pose(self._seed), np.diag([(self.method.reach / 2) ** 2] * 2 + [0.1])))
         if self._seed or not (self._picture and picture.repeats(self._picture)):
-            self._seed, self._stamp, self._picture = None, frame.stamp, picture
-            coasting = self._coasting.motion(belief.hypotheses, seconds)
+            turn = 0.0 if self._pan is None else float(wrap(self._pan - mount.pan))
+            self._seed, self._stamp, self._picture, self._pan = None, frame.stamp, picture, mount.pan
+            coasting = self._coasting.motion(belief.hypotheses, seconds, turn, swing)
             seen = self.method.track(frame, picture, belief, coasting)
         elif seconds * manifest.speed > manifest.spacing / 10:
             raise Unusable(FROZEN)

@@ -14,15 +14,18 @@ class Coasting:
         self._last: Array | None = None
         self._velocity, self._known, self._seconds = np.zeros(4), 0.0, 0.0
 
-    def motion(self, prior: Hypotheses, seconds: float) -> Motion:
+    def motion(self, prior: Hypotheses, seconds: float, turn: float, turn_sigma: float) -> Motion:
+        """`turn` is the camera's on the boat."""
         self._learn(prior.poses[0] if len(prior.weights) else None)
         self._seconds, travel = seconds, self._speed * seconds
         # Steps within a second or so add up; after that they may also cancel.
         spread = ((2 - self._known) * self._speed) ** 2 * seconds * max(seconds, 1)
-        covariance = np.diag([spread, spread, min(0.1 * seconds, 4.0)])
+        covariance = np.diag([spread, spread, min(0.1 * seconds + turn_sigma**2, 4.0)])
         novelty = min(1.0, travel / self._spacing)
         p_jump = min(1.0, 1e-6 * novelty + max(0.0, travel / self._reach - 1))
-        return Motion(self._velocity * seconds, covariance, p_jump, novelty)
+        step = self._velocity * seconds + (0, 0, 0, turn)
+        self._velocity = self._velocity * (abs(turn) < 0.1)  # it was along the camera's old axes
+        return Motion(step, covariance, p_jump, min(1.0, novelty + abs(turn)))
 
     def _learn(self, pose: Array | None) -> None:
         last, self._last = self._last, pose

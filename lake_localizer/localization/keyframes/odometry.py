@@ -17,7 +17,7 @@ CORNERS = 100
 INDEPENDENT_VIEW = 0.4  # radians that the scene must move for a match to be new evidence: about half a field of view
 FORWARD_SHARE = 0.4  # a step ahead keeps the same things in view, and counts for less than one aside
 MAX_WAIT_S = 0.95  # the map is consulted at least this often
-CORRELATED = 2.0  # neighbouring corners, which make the same error
+CORRELATED = 6.0  # neighbouring corners, which make the same error
 PRIOR_ANGLE = 0.3  # radians, and that share of the depth
 MIN_INLIER_SHARE = 0.15
 

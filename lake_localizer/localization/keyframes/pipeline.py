@@ -28,7 +28,7 @@ from lake_localizer.localization.keyframes.keyframe_map import KeyframeMap
 from lake_localizer.localization.keyframes.locator import Located, Locator, Sight, measurements_of
 from lake_localizer.localization.keyframes.matcher import Matcher
 from lake_localizer.localization.keyframes.search import Candidates, search, spread_over
-from lake_localizer.localization.keyframes.zoom import MAX_STEPS, Query, lead_of, zoom_at, zoomed
+from lake_localizer.localization.keyframes.zoom import MAX_STEPS, ZOOM_STEP, Query, lead_of, zoom_at, zoomed
 from lake_localizer.localization.method import Method, Observation
 from lake_localizer.localization.model import Model
 
@@ -36,12 +36,13 @@ CERTAIN = 0.9999  # with this much weight at one place, the rest of the map is h
 SAMPLE_WHILE_CERTAIN, SAMPLE_WHILE_LOST = 64, 1600  # keyframes
 FITTED_WEIGHT = 0.05  # a hypothesis with less gets no fit of its own
 CLEARLY = 1.25  # times the z-score, for another zoom to be believed
+SWING = 0.1  # radians of pan between two frames that explain why the one does not follow on from the other
 BREAK_JUMP = 0.5  # the chance that the camera is elsewhere, if an image does not follow on from the last
 FINE_VIEW, COARSE_VIEW = 0.02, 0.06  # radians that the scene moves before that stage runs again
 FINE_RETRIES = 20  # looks after which corners that have failed are tried only where the patches match well
 LEVELLING = 0.1  # the share by which the odometry's tilt and roll, which drift, are drawn to the mount's at each look
 # The share by which the odometry's depths are off, each and all together, by where they come from.
-FINE_DEPTHS, MAP_DEPTHS, USUAL_DEPTHS = (0.02, 0.02), (0.08, 0.02), (0.5, 0.2)
+FINE_DEPTHS, MAP_DEPTHS, USUAL_DEPTHS = (0.02, 0.02), (0.25, 0.03), (0.5, 0.2)
 
 
 class KeyframeMethod(Method):
@@ -75,7 +76,7 @@ class KeyframeMethod(Method):
             self._odometry.step(picture, frame.stamp, optics, FINE_VIEW if holding else COARSE_VIEW) if optics else None
         )
         if motion is None:
-            broken = bool(optics) and self._keyframe is not None
+            broken = bool(optics) and self._keyframe is not None and abs(coasting.step[3]) < SWING
             motion = replace(coasting, novelty=1.0, p_jump=max(coasting.p_jump, BREAK_JUMP)) if broken else coasting
         belief.predict(motion)
         if optics and not motion.novelty:
@@ -135,10 +136,18 @@ class KeyframeMethod(Method):
         radii = np.minimum(0.6 * self.reach + 2 * spreads, 3 * self.reach)
         centres = moved(held.poses, (-lead_of(steps, depth), 0, 0))
         near = np.concatenate([np.empty(0, int), *map(self.keyframes.around, centres, radii)])
-        query, found = self._scores(frame, steps, depth, near, sample)
+        # A zoom confirms the distance that it was chosen for, so a rough hypothesis must not choose it alone.
+        trusted = steps if steps and spreads[0] < depth * (ZOOM_STEP - 1) / 2 else 0
+        query, found = self._scores(frame, trusted, depth, near, sample)
         # A first lock takes the keyframes' distance from the scene for its own, so other distances are tried.
-        if belief and 0.5 < belief.certainty < CERTAIN and np.isfinite(depth) and self._since_fine:
-            other = int(np.clip(steps + (2 if self._searches % 2 else -2), -MAX_STEPS, MAX_STEPS))
+        if (
+            belief
+            and self._since_fine
+            and (steps != trusted or (np.isfinite(depth) and 0.5 < belief.certainty < CERTAIN))
+        ):
+            other = (
+                steps if steps != trusted else int(np.clip(steps + 2 * (-1) ** self._searches, -MAX_STEPS, MAX_STEPS))
+            )
             tried = self._scores(frame, other, depth, near, sample[:: len(sample) // SAMPLE_WHILE_CERTAIN + 1])
             query, found = tried if tried[1].z_scores.max() > CLEARLY * found.z_scores.max() else (query, found)
         fitted, measured = self._locator.among(sight, query, found, priors, self._since_fine < FINE_RETRIES)

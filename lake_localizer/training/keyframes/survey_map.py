@@ -65,8 +65,8 @@ def survey_map(
             tilts[stretch],
             nodes["sigmas"][stretch, 1],
         )
-        if not record.lens_estimated and lens.model == "plumb_bob" and (fit := fit_lens(*part, lens, rounds=1)):
-            record.figures |= {"focal_ratio": fit.lens.fx / lens.fx, "focal_ratio_sigma": fit.focal_sigma}
+        if not record.lens_estimated and lens.model == "plumb_bob" and (fit := fit_lens(*part, lens, rounds=2)):
+            record.figures["focal_ratio"] = fit.lens.fx / lens.fx
     # Without a heading, only the odometry can tell which way a keyframe looks.
     tied = followed(nodes) | np.append(followed(nodes)[1:], False)
     return Store.of(nodes, keyframes.take(tied | labelled.aimed[rows]))

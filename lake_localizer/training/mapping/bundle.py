@@ -42,10 +42,10 @@ class Bundle:
                 gtsam.BetweenFactorPose3(key, key + 1, before.between(after), _robust(noise) if robust else noise)
             )
 
-    def adjust(self, iterations: int) -> list[Pose3]:
+    def adjust(self, iterations: int, tolerance: float = 0.003) -> list[Pose3]:
         parameters = gtsam.LevenbergMarquardtParams()
         parameters.setMaxIterations(iterations)
-        parameters.setRelativeErrorTol(0.003)
+        parameters.setRelativeErrorTol(tolerance)
         self.values = gtsam.LevenbergMarquardtOptimizer(self.graph, self.values, parameters).optimize()
         poses = (self.values.atPose3(FIRST_CAMERA + number) for number in range(self._count))
         return [Pose3(pose.rotation().matrix() @ OPTICAL_AXES.T, pose.translation()) for pose in poses]

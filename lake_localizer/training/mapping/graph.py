@@ -146,7 +146,7 @@ class _Chain:
         """(nodes, 8, 15): the whitened Jacobians by the node before, the node and the survey, and the right side."""
         before, rows = np.roll(states, 1, 0), np.zeros((len(states), 8, 15))
         lag, bias, yaw_drift, turn_gain, scale_drift, bend_gain = constants.T
-        rows[:, :3, :8], rows[:, :3, -1] = _between(before, states, self._steps)
+        rows[:, :3, :8], rows[:, :3, -1] = _between(before, states, self._steps, width)
         rows[:, 2, -1] += yaw_drift * self._counts + turn_gain * self._steps[:, 2]
         rows[:, 2, 10], rows[:, 2, 11] = -self._counts, -self._steps[:, 2]
         rows[:, 3, 3], rows[:, 3, 7], rows[:, 3, 12], rows[:, 3, 13] = -1, 1, -self._counts, -self._bends
@@ -173,19 +173,21 @@ class _Chain:
         return rows
 
 
-def _between(origins: Array, states: Array, offsets: Array) -> tuple[Array, Array]:
+def _between(origins: Array, states: Array, offsets: Array, width: float = 0.0) -> tuple[Array, Array]:
     """The Jacobian by both states, and the right side, for offsets in each origin's own axes and depth units."""
     back = np.exp(-origins[:, 3] - 1j * origins[:, 2])
     step = ((states[:, 0] - origins[:, 0]) + 1j * (states[:, 1] - origins[:, 1])) * back
     measured = offsets[:, 0] + 1j * offsets[:, 1]
-    columns = np.column_stack([-back, -1j * back, -1j * step, -step, back, 1j * back, 0 * back, 0 * back])
+    # While the states are still the labels, a jump in those must not pass for a change of scale.
+    lever = measured if width > CAUCHY_WIDTHS[2] else step
+    columns = np.column_stack([-back, -1j * back, -1j * lever, -lever, back, 1j * back, 0 * back, 0 * back])
     turn = np.broadcast_to([0.0, 0, -1, 0, 0, 0, 1, 0], columns.shape)
     residuals = [(measured - step).real, (measured - step).imag, wrap(offsets[:, 2] - states[:, 2] + origins[:, 2])]
     return np.stack([columns.real, columns.imag, turn], 1), np.column_stack(residuals)
 
 
 def _linearized_links(links: Array, whiten: Array, states: Array, width: float) -> tuple[Array, Array]:
-    jacobians, residuals = _between(states[links["reference"]], states[links["query"]], links["offset"])
+    jacobians, residuals = _between(states[links["reference"]], states[links["query"]], links["offset"], width)
     rows = whiten @ np.concatenate([jacobians, residuals[..., None]], 2)
     errors = (rows[..., -1] ** 2).sum(1)
     return rows * _cauchy(errors, width), errors

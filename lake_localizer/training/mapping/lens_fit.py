@@ -13,6 +13,7 @@ import numpy as np
 from lake_localizer.core.pose import Array, wrap
 from lake_localizer.geometry.lens import Lens
 from lake_localizer.geometry.optics import Optics
+from lake_localizer.geometry.se3 import Pose3
 from lake_localizer.localization.keyframes import flow
 from lake_localizer.training.mapping.bundle import FIRST_CAMERA, Bundle, robust_noise
 from lake_localizer.training.mapping.reconstruction import FREE_SIGMA, first_guess, longest, triangulated
@@ -23,19 +24,20 @@ MIN_KEYFRAMES = 10
 MIN_FOLLOWED = 0.6  # the share of a stretch's keyframes that must hold triangulated points
 TURN_SHARE = 0.15  # of a heading's error, this much changes from one keyframe to the next
 MIN_TURN_SIGMA = 0.002
+GATES = (12, 12, 4)  # sigmas within which a track counts, round by round, as the lens gets better
 LENS_KEY = FIRST_CAMERA - 1
 # The prior, in image widths where that applies. Pixels are seldom far from square, or the centre from the middle.
-FOCAL_SIGMA, ASPECT_SIGMA, CENTRE_SIGMA, RADIAL_SIGMAS = 1.0, 0.02, 0.01, (0.3, 0.1)
+FOCAL_SIGMA, ASPECT_SIGMA, CENTRE_SIGMA, RADIAL_SIGMAS = 1.0, 0.05, 0.01, (0.3, 0.1)
 
 
 class LensFit(NamedTuple):
     lens: Lens
-    focal_sigma: float  # as a share
+    error: float  # the mean of the tracks' angles from their points, each capped, in pixels
 
 
-def usual_lens(size: tuple[int, int]) -> Lens:
-    """A first guess, with 64° across the longer side."""
-    return Lens(*size, 0.8 * max(size), 0.8 * max(size), (size[0] - 1) / 2, (size[1] - 1) / 2)
+def usual_lens(size: tuple[int, int], focal: float = 0.8) -> Lens:
+    """Without distortion. `focal` is in lengths of the longer side."""
+    return Lens(*size, focal * max(size), focal * max(size), (size[0] - 1) / 2, (size[1] - 1) / 2)
 
 
 def most_turning(labels: Array) -> slice:
@@ -50,8 +52,8 @@ def fit_lens(tracks: Tracks, labels: Array, tilts: Array, yaw_sigmas: Array, len
 
     The labels' yaws take part: a known turn shows the focal length, which the images alone confuse with distortion.
     """
-    cameras = None
-    for gate in (20, 8, 4)[-rounds:]:
+    cameras: list[Pose3] = []
+    for gate in GATES[-rounds:]:
         rays, noise = Optics(lens).unproject(tracks.pixels), flow.ray_noise(lens)
         cameras = cameras or first_guess(tracks, rays, labels, tilts, np.full(len(labels), FREE_SIGMA), noise)
         found, good = triangulated(cameras, tracks, rays, noise, gate)
@@ -64,23 +66,18 @@ def fit_lens(tracks: Tracks, labels: Array, tilts: Array, yaw_sigmas: Array, len
         for pixel, camera, point in zip(*seen, strict=True):
             bundle.graph.add(gtsam.GeneralSFMFactor2Cal3DS2(pixel, sigma, camera, point, LENS_KEY))
         bundle.add_turns(labels, tilts, np.clip(TURN_SHARE * yaw_sigmas, MIN_TURN_SIGMA, 10), robust=True)
-        loose = gtsam.noiseModel.Isotropic.Sigma(3, 10 * float(np.median(found.depths[good])))
-        for point in np.unique(chosen.points).tolist():  # or one that drifts far off would have no marginal
-            bundle.graph.add(gtsam.PriorFactorPoint3(point, found.positions[point], loose))
         bundle.values.insert(LENS_KEY, _calibration(lens))
         bundle.graph.add(_prior(lens.size))
         with _quiet():
-            cameras = bundle.adjust(iterations=5 * rounds)
+            cameras = bundle.adjust(iterations=min(5 * rounds, 20), tolerance=0.003 / rounds)
         fx, fy, _, cx, cy, *distortion = bundle.values.atCal3DS2(LENS_KEY).vector().tolist()
         lens = replace(lens, fx=fx, fy=fy, cx=cx, cy=cy, distortion=(*distortion[:2], 0, 0, 0), model="plumb_bob")
         if not lens.calibrated:
             return None
-    with _quiet():
-        linear = bundle.graph.linearize(bundle.values)
-    # By QR, since the loose scale is too much for Cholesky. The lens comes last, so its factor is its marginal.
-    ordering = gtsam.Ordering.ColamdConstrainedLastGaussianFactorGraph(linear, [LENS_KEY])
-    root = linear.eliminateSequential(ordering, gtsam.EliminateQR).back().R()
-    return LensFit(lens, float(np.linalg.norm(np.linalg.pinv(root)[0])) / lens.fx)
+    noise = flow.ray_noise(lens)
+    found, good = triangulated(cameras, tracks, Optics(lens).unproject(tracks.pixels), noise, GATES[-1])
+    error = flow.PIXEL_NOISE * np.where(good, found.errors / noise, GATES[-1]).mean()
+    return LensFit(lens, float(error))
 
 
 @contextmanager

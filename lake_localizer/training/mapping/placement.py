@@ -12,6 +12,7 @@ from lake_localizer.training.mapping.sensor_errors import FLOORS, SensorErrors, 
 from lake_localizer.training.mapping.store import Store
 
 RETIRED_STRIDE = 40  # of the nodes whose keyframes were thinned out, every so many stay in the graph
+SMOOTH_DRIFT = 1.5  # a GPS drifts more smoothly than its model, so odometry removes less of its variance
 OBSERVED_SHARE = 0.5  # of a GPS's error, at least this much shows against one survey's odometry
 
 
@@ -37,7 +38,7 @@ def place(store: Store, with_covariances: bool = True) -> Placement:
 
     # A GPS that no other checks is trusted the more, the better the odometry agrees with it. Its covariance stays.
     sigmas, surveys = errors.sigmas.copy(), nodes["survey"][chosen]
-    for _ in range(4):
+    for _ in range(6):
         solution, before = graph.solve(nodes, chosen, links, sigmas), sigmas.copy()
         squares = ((nodes["label"][chosen, :2] - solution.states[:, :2]) ** 2).sum(1) / sigmas[chosen, 0] ** 2
         for survey in (survey for survey in np.unique(surveys) if not errors.compared[survey]):
@@ -56,7 +57,7 @@ def place(store: Store, with_covariances: bool = True) -> Placement:
     if with_covariances:
         unchecked = (before != errors.sigmas).any()
         honest = graph.solve(nodes, chosen, links, errors.sigmas) if unchecked else solution
-        covariances = honest.covariances(rows)
+        covariances = SMOOTH_DRIFT * honest.covariances(rows)
         # Where the two solutions differ, either may be the better one.
         apart = (honest.states - solution.states)[rows, :3]
         # Labels that are taken as exact are no better than their agreement with the images.

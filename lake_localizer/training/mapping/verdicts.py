@@ -13,8 +13,8 @@ FAULTY = 2.5  # times the stated sigma; ordinary drift stays below it
 WORTH_NAMING = np.array([0.3, 0.05])  # metres and radians
 MIN_LAG_S = 0.5
 JUMP, MIN_JUMPED = 6.0, 3  # stated sigmas, and keyframes
-WRONG_LENS = 0.05  # the share by which a focal length may be off, beyond what its estimate's own error allows
-MEASURED = ("lag_s", "bent", "focal_ratio", "focal_ratio_sigma")  # the figures that come from the survey alone
+WRONG_LENS = 0.06  # the share by which an estimate of a right focal length may be off
+MEASURED = ("lag_s", "bent", "focal_ratio")  # the figures that come from the survey alone
 
 
 def judge(placement: Placement, surveys: list[TrainingSurvey]) -> None:
@@ -36,7 +36,7 @@ def judge(placement: Placement, surveys: list[TrainingSurvey]) -> None:
         figures |= dict(zip(("gps_offset_east_m", "gps_offset_north_m"), offsets.mean(0), strict=True))
         figures |= {"gps_sigma_m": fitted[0], "compass_off_deg": np.degrees(np.median(abs(turns)))}
         figures["compass_bias_deg"] = np.degrees(np.median(turns))
-        kept = {key: record.figures[key] for key in MEASURED if key in record.figures}
+        kept = {key: round(record.figures[key], 4) for key in MEASURED if key in record.figures}
         record.figures = kept | {key: round(float(value), 4) for key, value in figures.items() if math.isfinite(value)}
         off = np.array([np.median(distances) / 1.18, np.nan_to_num(np.median(abs(turns))) / 0.67])  # as sigmas
         jumped = int((distances > np.maximum(JUMP * nodes["sigmas"][own, 0], 10 * WORTH_NAMING[0])).sum())
@@ -84,6 +84,6 @@ def _faults(figures: dict[str, float], bad: Array, jumped: int, rival: TrainingS
 
 def _lens_faults(figures: dict[str, float]) -> list[str]:
     error = figures.get("focal_ratio", 1.0) - 1
-    if abs(error) <= WRONG_LENS + 5 * figures.get("focal_ratio_sigma", 0.0):
+    if abs(error) <= WRONG_LENS:
         return []
-    return [f"its images show a focal length {error:+.0%} from the calibration's: calibrate the camera again"]
+    return [f"its images fit a focal length {error:+.0%} from the calibration's better: calibrate the camera again"]
