@@ -81,14 +81,10 @@ def offline(inputs: Inputs) -> None:
 
 
 def train(inputs: Inputs) -> None:
-    copies = [inputs.folder / f"1000/copy{number}" for number in range(4)]
-    for copy in copies:
-        if not copy.exists():
-            shutil.copytree(inputs.long(), copy, copy_function=os.link)
     for title, words in (
         ("`train`, three surveys of 300 m", (*inputs.seen(300), "--overwrite")),
-        ("`train`, three copies of the 40,000-frame survey", (*copies[:3], "--overwrite")),
-        ("`train --add`, a fourth", (copies[3], "--add")),
+        ("`train`, three surveys of 1 km", (*inputs.seen(), "--overwrite")),
+        ("`train --add`, the 40,000-frame survey", (inputs.long(), "--add")),
     ):
         row(title, "{:.0f} s; {:.0f} MB".format(*run("train", *words, "--out", inputs.folder / "timed")))
 

@@ -18,7 +18,7 @@ from lake_localizer.localization.keyframes.search import Candidates, lookalikes
 from lake_localizer.localization.keyframes.zoom import Query
 
 FINE_KEYFRAMES = 8
-FINE_Z = 10.0  # corners seldom hold where the patches score less
+FINE_Z, FINE_COSINE = 10.0, 0.14  # corners seldom hold where the patches score less in both
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class Locator:
                 *fuse(mean.pose, whole, offset * (1, 1, 0, 1), covariance), shared, log_ratio, fit.keyframe, fit
             )
             start = start if tracked and fit.inlier_share < 0.5 else fit.camera
-        promising = try_corners or z_scores.max() > FINE_Z
+        promising = try_corners or z_scores.max() > FINE_Z or found.cosines[here].max() > FINE_COSINE
         if not (finer := self.by_corners(sight, start, located.keyframe, rough=True) if promising else None):
             return located
         surer = min(finer, located, key=lambda each: each.covariance.trace())
