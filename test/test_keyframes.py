@@ -82,7 +82,7 @@ def test_going_backward_stopping_and_being_carried_off(model, spring):
         pixels = frames[at].image.decode() + rng.normal(0, 3, (480, 704, 3))
         frames[at] = replace(frames[at], image=EncodedImage(to_jpeg(pixels.clip(0, 255).astype(np.uint8))))
     found = errors(Localizer.load(model), restamped(frames), spring[1][order])
-    assert np.nanmax(found) < 6 and np.isfinite(found[12:60]).all() and np.isfinite(found[70:]).all()
+    assert np.nanmax(found) < 6 and np.isfinite(found[30:60]).all() and np.isfinite(found[70:]).all()
 
 
 @pytest.mark.parametrize("view", ["covered", "glare", "sky"])

@@ -70,7 +70,7 @@ class Manifest(BaseModel):
     origin: Origin | None
     settings: Settings
     surveys: list[TrainingSurvey]
-    lens: Lens | None  # of the first survey that has one; it stands in for a camera that is not calibrated
+    lens: Lens | None  # of the earliest survey that has one; it stands in for a camera that is not calibrated
     view: Lens | None = None  # the upright lens through which every image is shown to the model; by default `lens`
     zoom: float | None
     speed: float  # the usual one of the training surveys, in map units a second

@@ -81,9 +81,14 @@ class Odometry:
         travel = float(np.hypot(*whole[:2])) * inverse_depth
         if travel + turn < new_view and abs(stamp - anchor.stamp) < MAX_WAIT_S * SECOND:
             return Motion(step, np.zeros((3, 3)), novelty=0.0, inverse_depth=inverse_depth)
-        # A wrong scale lasts for a whole view, so its variance grows with the travel, and not with its square.
-        lasting = anchor.scale_error**2 * max(1.0, 2 * INDEPENDENT_VIEW / max(travel, 1e-3))
-        covariance = CORRELATED * solved.covariance + lasting * outer(whole * (1, 1, 0, 0))
+        # Wrong depths pass for a wrong scale and a turn. They last for a whole view, so the variance that they add
+        # grows with the travel, and not with its square.
+        misfit = float(
+            abs(solved.points.inverse_depths - points.inverse_depths)[solved.errors < flow.INLIER_ERROR].mean()
+        )
+        swerve = misfit * np.hypot(*whole[:2])
+        biases = anchor.scale_error**2 * outer(whole * (1, 1, 0, 0)) + np.diag([0, 0, swerve**2])
+        covariance = CORRELATED * solved.covariance + biases * max(1.0, 2 * INDEPENDENT_VIEW / max(travel, 1e-3))
         forward, left, *_ = solved.camera.step_from(anchor.origin)
         novelty = max(np.hypot(FORWARD_SHARE * forward, left) * inverse_depth, 1e-6) / INDEPENDENT_VIEW
         return Motion(step, turned(covariance, -last.planar[3]), novelty=novelty, inverse_depth=inverse_depth)

@@ -34,6 +34,7 @@ from lake_localizer.localization.model import Model
 
 CERTAIN = 0.9999  # with this much weight at one place, the rest of the map is hardly searched
 SAMPLE_WHILE_CERTAIN, SAMPLE_WHILE_LOST = 64, 1600  # keyframes
+MAX_SIGMA_M, MAX_SIGMA_ANGLE = 1.5, 0.15  # so that 5 m is beyond three sigmas; and as a share of the depth, indoors
 FITTED_WEIGHT = 0.05  # a hypothesis with less gets no fit of its own
 CLEARLY = 1.25  # times the z-score, for another zoom to be believed
 SWING = 0.1  # radians of pan between two frames that explain why the one does not follow on from the other
@@ -62,7 +63,7 @@ class KeyframeMethod(Method):
 
     @property
     def max_sigma(self) -> float:
-        return self.manifest.spacing * 1.5 if self._inverse_depth else super().max_sigma
+        return min(MAX_SIGMA_M, MAX_SIGMA_ANGLE / self._inverse_depth) if self._inverse_depth else super().max_sigma
 
     def forget(self) -> None:
         self._odometry, self._searches, self._since_fine = odometry.Odometry(), 0, FINE_RETRIES

@@ -60,6 +60,12 @@ def build(folder: Path, manifest: Manifest, labelled: list[Labelled], cache: Cac
             continue
         descriptors = np.array(list(map(projection, _tokens(entry), _array(entry, "seen"))))
         new = survey_map(partial(_array, entry), descriptors, each, number, record)
+        if not len(new.keyframes.poses):
+            record.verdict, record.reason = (
+                "rejected",
+                "it has no headings, and its images do not follow on from each other",
+            )
+            continue
         if store and (original := _original_of(new.nodes, store.nodes)) is not None:
             record.verdict, record.reason = "rejected", f"it is a copy of {manifest.surveys[original].name}"
             continue
@@ -70,7 +76,10 @@ def build(folder: Path, manifest: Manifest, labelled: list[Labelled], cache: Cac
         )
         if len(store.thinned(settings.keyframes.looks, manifest.spacing).keyframes.poses) < len(store.keyframes.poses):
             store = place(store, with_covariances=False).store.thinned(settings.keyframes.looks, manifest.spacing)
-    assert store
+    if not store:
+        raise UserError(
+            f"{labelled[0].survey.path} gives no keyframe, since {manifest.surveys[0].reason}: leave it out"
+        )
     _finish(folder, manifest, store, matcher)
 
 

@@ -23,7 +23,7 @@ GPS_MEMORY, COMPASS_MEMORY = (100.0, 1000.0), (100.0, 200.0)
 SURVEY_SIGMAS = np.array([0.05, 1.5, 2e-4, 0.005, 1e-3, 0.05])
 # A bend also makes the log scale less sure: per radian, as a mean over so many steps.
 BEND_SIGMA, BEND_STEPS = 0.15, 7
-CAUCHY_WIDTHS = (1e3, 30.0, 10.0, 3.0, 3.0)  # in sigmas, round by round, so that a poor start marks no outlier
+CAUCHY_WIDTHS = (300.0, 30.0, 10.0, 3.0, 3.0, 3.0)  # in sigmas, round by round, so that a poor start marks no outlier
 MAX_SIGMA = 1e3  # radians, for a yaw that is not known
 SURVEY_KEY = 1 << 40
 
@@ -165,8 +165,9 @@ class _Chain:
         earlier[..., :4], earlier[..., 4:8] = earlier[..., 4:8], 0
         rows[:, 4:7] = sensors * self._own[..., None] - earlier * self._before[..., None]
 
-        for kind in (rows[:, :4], rows[:, 4:6], rows[:, 6:7]):
-            kind *= _cauchy((kind[..., -1] ** 2).sum(1), width)
+        # Where they clash, a sensor or a link is likelier to be wrong than the odometry.
+        for kind, trust in ((rows[:, :4], 3), (rows[:, 4:6], 1), (rows[:, 6:7], 1)):
+            kind *= _cauchy((kind[..., -1] ** 2).sum(1), trust * width)
         # A reconstruction is roughly to scale. This holds one that nothing else measures.
         loose = np.where(self._odometry_weights[:, 0] > 0, 1e-3, 1.0)
         rows[:, 7, 7], rows[:, 7, -1] = loose, -loose * states[:, 3]
