@@ -14,6 +14,7 @@ MIN_JUMP = 1e-9  # per step; it bounds how much contrary evidence a long, good r
 SLIP = 1e-3  # the chance, per independent view, that the motion was wrong by far more than its covariance
 ON_THE_MAP = 0.5  # the chance that a camera at none of the hypotheses is at a mapped place
 MISS = -1.5  # the log-likelihood ratio of a hypothesis that no measurement is near
+PROOF = 8.0  # wrong places hardly reach this log-likelihood ratio, so what is beyond it counts at once
 GATE = 6.0  # squared sigmas within which a measurement fully supports a hypothesis, and two hypotheses are one
 
 
@@ -104,7 +105,8 @@ class MixtureFilter:
 
         # A measurement also starts a hypothesis: for a camera that was elsewhere, or whose motion slipped.
         unexplained = (apart < self.reach) * (1 - np.exp(agreement)) * (measured.log_ratios > log_ratios[:, None])
-        born = self._elsewhere * ON_THE_MAP / self._places * np.exp(novelty * measured.log_ratios)
+        tempered = novelty * measured.log_ratios + (1 - novelty) * (measured.log_ratios - PROOF).clip(0)
+        born = self._elsewhere * ON_THE_MAP / self._places * np.exp(tempered)
         born = novelty * (born + SLIP * old.weights @ unexplained * np.exp(measured.log_ratios))
         new = _peaks(measured.poses, born, self.reach / 2)
         parts = (poses, measured.poses[new]), (covariances, measured.covariances[new]), (weights, born[new])

@@ -18,6 +18,7 @@ from lake_localizer.localization.keyframes.search import Candidates, lookalikes
 from lake_localizer.localization.keyframes.zoom import Query
 
 FINE_KEYFRAMES = 8
+MISPLACED = 0.25  # an inlier share under this, where the whole image matches well, shows that the start was too far off
 FINE_Z, FINE_COSINE = 10.0, 0.14  # corners seldom hold where the patches score less in both
 
 
@@ -108,7 +109,10 @@ class Locator:
         start = sight.camera(np.array([*pose[:2], mean.pose[2], pose[3]]))
         views = coarse.nearest_views(keyframes, moved(pose, (-query.lead, 0, 0)), found.keyframes, found.cosines)
         optics, rounds = Optics(query.lens or sight.optics.lens), 1 if tracked else 2
-        if fit := coarse.fit_patches(query.descriptors, optics, start, keyframes, views, self.matcher, rounds):
+        fit = coarse.fit_patches(query.descriptors, optics, start, keyframes, views, self.matcher, rounds)
+        if tracked and z_scores.max() > FINE_Z and (not fit or fit.inlier_share < MISPLACED):
+            return self._fit(sight, query, found, here, mean.pose, False, try_corners)
+        if fit:
             covariance, shared = self.calibration.coarse_covariances(fit, keyframes.inverse_depths[fit.keyframe])
             # The shift of the whole image still holds where few single patches do.
             whole, offset = (

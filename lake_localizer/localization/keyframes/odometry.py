@@ -69,7 +69,9 @@ class Odometry:
         points, rays = anchor.points.take(found), optics.unproject(ends[found])
         inverse_depth, noise = float(np.median(points.inverse_depths)), flow.ray_noise(optics.lens)
         prior = np.repeat([PRIOR_ANGLE / max(inverse_depth, 1e-3), PRIOR_ANGLE], 3)
-        solved = solve_pnp(anchor.camera, prior, points, rays, np.array(noise), steps=3)
+        solved = solve_pnp(
+            anchor.camera, prior, points, rays, np.array(noise), steps=3 if anchor.scale_error < 0.1 else 6
+        )
         if (solved.errors < flow.INLIER_ERROR).sum() < max(flow.MIN_CORNERS, MIN_INLIER_SHARE * len(found)):
             return None
 

@@ -41,9 +41,9 @@ SWING = 0.1  # radians of pan between two frames that explain why the one does n
 BREAK_JUMP = 0.5  # the chance that the camera is elsewhere, if an image does not follow on from the last
 FINE_VIEW, COARSE_VIEW = 0.02, 0.06  # radians that the scene moves before that stage runs again
 FINE_RETRIES = 20  # looks after which corners that have failed are tried only where the patches match well
-LEVELLING = 0.1  # the share by which the odometry's tilt and roll, which drift, are drawn to the mount's at each look
-# The share by which the odometry's depths are off, each and all together, by where they come from.
-FINE_DEPTHS, MAP_DEPTHS, USUAL_DEPTHS = (0.02, 0.02), (0.25, 0.03), (0.5, 0.2)
+# By where the odometry's depths come from: the share by which they are off, each and all together, and the share by
+# which its tilt and roll, which drift the more the worse they are, are drawn to the mount's at each look.
+FINE_DEPTHS, MAP_DEPTHS, USUAL_DEPTHS = (0.02, 0.02, 0.0), (0.25, 0.03, 0.1), (0.5, 0.2, 1.0)
 
 
 class KeyframeMethod(Method):
@@ -67,6 +67,7 @@ class KeyframeMethod(Method):
 
     def forget(self) -> None:
         self._odometry, self._searches, self._since_fine = odometry.Odometry(), 0, FINE_RETRIES
+        self._levelling = 1.0
         self._keyframe: int | None = None  # the last that was matched
 
     def track(self, frame: Frame, picture: flow.Picture, belief: MixtureFilter, coasting: Motion) -> Observation | None:
@@ -80,7 +81,7 @@ class KeyframeMethod(Method):
             broken = bool(optics) and self._keyframe is not None and abs(coasting.step[3]) < SWING
             motion = replace(coasting, novelty=1.0, p_jump=max(coasting.p_jump, BREAK_JUMP)) if broken else coasting
         belief.predict(motion)
-        if optics and not motion.novelty:
+        if motion is not coasting and not motion.novelty:
             return None
 
         # Measure, by corners alone while they hold; or else by a search, which needs the encoder.
@@ -120,7 +121,7 @@ class KeyframeMethod(Method):
     def _sight(self, frame: Frame, picture: flow.Picture) -> Sight:
         mounted = np.array([frame.mount.tilt if frame.mount else 0.0, 0.0])
         followed = np.array(angles_of(self._odometry.camera.rotation)[1:]) if self._odometry.camera else mounted
-        attitude = followed + (LEVELLING if self._since_fine else 0.0) * (mounted - followed)
+        attitude = followed + self._levelling * (mounted - followed)
         return Sight(picture, self._geometry(frame), attitude)
 
     def _search(self, frame: Frame, sight: Sight, belief: MixtureFilter | None) -> tuple[Located, Measurements]:
@@ -184,7 +185,8 @@ class KeyframeMethod(Method):
         else:
             camera, pixels = sight.camera(np.zeros(4)), flow.find_corners(sight.picture, odometry.CORNERS)
             last = self._odometry.inverse_depth or self._inverse_depth
-            inverse_depths, errors = np.full(len(pixels), last + LEVELLING * (self._inverse_depth - last)), USUAL_DEPTHS
+            inverse_depths, errors = np.full(len(pixels), (9 * last + self._inverse_depth) / 10), USUAL_DEPTHS
+        self._levelling = errors[2]
         points = Points.of(camera, sight.optics.unproject(pixels), inverse_depths, errors[0] * inverse_depths)
         self._odometry.anchor(sight.picture, frame.stamp, camera, pixels, points, errors[1])
 
