@@ -11,7 +11,7 @@ from lake_localizer.geometry.gaussians import Gaussian, blend, difference, fuse,
 MAX_HYPOTHESES, MAX_BIRTHS = 30, 12
 SURE = 0.99  # the weight that one place needs to be the answer
 MIN_JUMP = 1e-9  # per step; it bounds how much contrary evidence a long, good run can outlast
-SLIP = 1e-3  # the chance, per independent view, that the motion was wrong by far more than its covariance
+SLIP = 1e-4  # the chance, per independent view, that the motion was wrong by far more than its covariance
 ON_THE_MAP = 0.5  # the chance that a camera at none of the hypotheses is at a mapped place
 MISS = -1.5  # the log-likelihood ratio of a hypothesis that no measurement is near
 PROOF = 8.0  # wrong places hardly reach this log-likelihood ratio, so what is beyond it counts at once
@@ -103,11 +103,15 @@ class MixtureFilter:
         covariances = old.covariances + trust * (fused.covariance - old.covariances + (1 - trust) * outer(shifts))
         weights = old.weights * np.exp(novelty * log_ratios.clip(MISS))
 
-        # A measurement also starts a hypothesis: for a camera that was elsewhere, or whose motion slipped.
-        unexplained = (apart < self.reach) * (1 - np.exp(agreement)) * (measured.log_ratios > log_ratios[:, None])
+        # A measurement also starts a hypothesis: for a camera that was elsewhere, or whose motion slipped. A slip
+        # takes its weight from the hypothesis that slipped, so that it gains nothing on another place.
         tempered = novelty * measured.log_ratios + (1 - novelty) * (measured.log_ratios - PROOF).clip(0)
-        born = self._elsewhere * ON_THE_MAP / self._places * np.exp(tempered)
-        born = novelty * (born + SLIP * old.weights @ unexplained * np.exp(measured.log_ratios))
+        gains = measured.log_ratios - log_ratios.clip(MISS)[:, None]
+        odds = SLIP * novelty * ((apart < self.reach) & (gains > 0)) * (1 - np.exp(agreement)) * np.exp(gains)
+        slipped = odds / (1 + odds.sum(1, keepdims=True))
+        weights *= 1 - slipped.sum(1)
+        born = novelty * self._elsewhere * ON_THE_MAP / self._places * np.exp(tempered)
+        born += old.weights @ slipped * np.exp(novelty * measured.log_ratios)
         new = _peaks(measured.poses, born, self.reach / 2)
         parts = (poses, measured.poses[new]), (covariances, measured.covariances[new]), (weights, born[new])
         self.hypotheses = _merged(Hypotheses(*map(np.concatenate, parts)))

@@ -84,6 +84,15 @@ class Locator:
             if (here & left).any() and (tracked or left[found.z_scores.argmax()]):
                 fitted.append(self._fit(sight, query, found, here, pose, tracked, tracked and had_corners))
                 left &= ~here
+        # A second plain match may be a twin of the first, and must not lose to it for want of a fit.
+        rivals = np.where(left, found.z_scores, 0)
+        for each in fitted:
+            rivals[np.hypot(*(found.poses - each.pose)[:, :2].T) < 2 * self.reach] = 0
+        if sight.optics and rivals.max() > FINE_Z:
+            pose = found.poses[rivals.argmax()]
+            here = np.hypot(*(found.poses - pose)[:, :2].T) < self.reach / 2
+            fitted.append(self._fit(sight, query, found, here, pose, False, False))
+            left &= ~here
         others = found.poses[left], found.covariances[left], self.calibration.coarse_log_ratios(found.z_scores[left])
         return fitted, Measurements(*map(np.concatenate, zip(measurements_of(fitted), others, strict=True)))
 
