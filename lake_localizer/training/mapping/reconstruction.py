@@ -92,8 +92,9 @@ def first_guess(
                 camera, typical = solved.camera, float(np.clip(np.median(seen[inliers]), 0.02 / usual, 0.5 / usual))
                 inverse_depths[common] = np.where(inliers, seen, np.nan)
                 sigmas[common] = np.hypot(solved.points.sigmas, 0.2 * seen)
-        tipped = cv2.Rodrigues(Pose3.of(camera.planar, tilts[number + 1]).rotation @ camera.rotation.T)[0]
-        cameras.append(camera._replace(rotation=cv2.Rodrigues(LEVELLING * tipped.astype(float))[0] @ camera.rotation))
+        to_level: Array = Pose3.of(camera.planar, tilts[number + 1]).rotation @ camera.rotation.T
+        levelling = cv2.Rodrigues(np.asarray(LEVELLING * cv2.Rodrigues(to_level)[0], float))[0]
+        cameras.append(camera._replace(rotation=levelling @ camera.rotation))
     return cameras
 
 
