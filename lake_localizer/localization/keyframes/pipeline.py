@@ -43,7 +43,8 @@ FINE_VIEW, COARSE_VIEW = 0.02, 0.06  # radians that the scene moves before that 
 FINE_RETRIES = 20  # looks after which corners that have failed are tried only where the patches match well
 # By where the odometry's depths come from: the share by which they are off, each and all together, and the share by
 # which its tilt and roll, which drift the more the worse they are, are drawn to the mount's at each look.
-FINE_DEPTHS, MAP_DEPTHS, USUAL_DEPTHS = (0.02, 0.02, 0.0), (0.25, 0.03, 0.1), (0.5, 0.2, 1.0)
+# A patch's depth says little of one corner in it: through a bare tree, that may lie far behind.
+FINE_DEPTHS, MAP_DEPTHS, USUAL_DEPTHS = (0.02, 0.02, 0.0), (1.0, 0.03, 0.1), (1.0, 0.2, 1.0)
 
 
 class KeyframeMethod(Method):
