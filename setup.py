@@ -20,7 +20,8 @@ setup(
         (f"share/{PACKAGE}/config", glob("config/*")),
     ],
     install_requires=[
-        "av>=14",
+        "av>=14.2",
+        "gpxpy>=1.6",
         "indexed-gzip>=1.8",
         "jinja2>=3.1",
         "lz4>=4",
@@ -52,6 +53,16 @@ setup(
             f"plan_launch = {PACKAGE}.nodes.plan:main",
             f"replay_node = {PACKAGE}.nodes.replay:main",
             f"comparison_node = {PACKAGE}.nodes.comparison:main",
-        ]
+        ],
+        f"{PACKAGE}.methods": [
+            f"keyframes = {PACKAGE}.localization.keyframes.pipeline:KeyframeMethod",
+            f"place-cnn = {PACKAGE}.localization.networks:PlaceMethod",
+            f"pose-cnn = {PACKAGE}.localization.networks:RegressionMethod",
+            f"surf-cnn = {PACKAGE}.localization.networks:RegressionMethod",
+        ],
+        f"{PACKAGE}.trainers": [
+            f"keyframes = {PACKAGE}.training.keyframes.build:train_keyframes",
+            *(f"{name}-cnn = {PACKAGE}.training.networks.build:train_network" for name in ("place", "pose", "surf")),
+        ],
     },
 )

@@ -5,14 +5,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lake_localizer.localization.filter.mixture import Measurements
     from lake_localizer.localization.localizer import Localizer
+    from lake_localizer.localization.method import Method, Observation
     from lake_localizer.surveys.formats import open_survey
 
 # Each library reads its variable when it is first imported, and every way into this package passes here.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
-__all__ = ["Localizer", "open_survey"]
-_HOMES = {"Localizer": "localization.localizer", "open_survey": "surveys.formats"}
+__all__ = ["Localizer", "Measurements", "Method", "Observation", "open_survey"]
+_HOMES = {
+    "Localizer": "localization.localizer",
+    "Measurements": "localization.filter.mixture",
+    "Method": "localization.method",
+    "Observation": "localization.method",
+    "open_survey": "surveys.formats",
+}
 
 
 def __getattr__(name: str) -> Any:

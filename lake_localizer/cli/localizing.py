@@ -1,4 +1,4 @@
-"""localize and evaluate"""
+"""localize, evaluate and export"""
 
 import sys
 from collections import Counter
@@ -8,30 +8,30 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from lake_localizer.cli.options import Config, OneModel, OneSurvey, OutFolder, SingleFrame, Smooth, Use
-from lake_localizer.core.errors import UserError
+from lake_localizer.cli.options import Config, OneModel, OneSurvey, OutFolder, SingleFrame, Smooth, Surveys, Use
+from lake_localizer.core.errors import UserError, require_extra
 from lake_localizer.core.text import counted
 
 
 def localize(
     model: OneModel,
     survey: OneSurvey,
-    out: Annotated[Path, Option(metavar="POSES.csv", help="The file to write.")],
+    out: Annotated[Path, Option(metavar="POSES", help="The file to write: .csv, .geojson, .gpx or .tum.")],
     single_frame: SingleFrame = False,
     smooth: Smooth = False,
     use: Use = None,
     config: Config = None,
 ) -> None:
     """Estimate the pose and the place of every frame."""
-    from lake_localizer.core.estimate import POSE_COLUMNS
     from lake_localizer.core.outputs import whole_file
     from lake_localizer.evaluation import run
+    from lake_localizer.evaluation.pose_files import format_of
     from lake_localizer.localization.localizer import Localizer
     from lake_localizer.surveys.formats import open_surveys
 
-    if out.suffix.lower() != ".csv":
-        raise UserError(f"localize writes CSV, and {out} does not end in .csv: name it {out.stem}.csv")
-    localizer = Localizer.load(model, config, use or (), single_frame)
+    form, localizer = format_of(out), Localizer.load(model, config, use or (), single_frame)
+    if form.needs_gps and not localizer.model.map_frame:
+        raise UserError(f"{model} was trained without GPS, so it has no latitudes for {out}: write .csv or .tum")
     (opened,) = open_surveys([survey], localizer.settings, out)
     reasons: Counter[str] = Counter()
 
@@ -40,8 +40,8 @@ def localize(
             reasons[estimate.reason] += 1
             yield estimate
 
-    with whole_file(out, ",".join(POSE_COLUMNS[:-1])) as draft:  # earlier releases wrote no source
-        run.write_poses(draft, estimates(), localizer.model.map_frame)
+    with whole_file(out, form.header) as draft:
+        form.write(draft, estimates(), localizer.model.map_frame)
     for notice in opened.notices:
         print(f"warning: {notice}", file=sys.stderr)
     total, tracking = reasons.total(), reasons.pop("", 0)
@@ -49,7 +49,10 @@ def localize(
 
 
 def evaluate(
-    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Folders made by train.", exists=True)],
+    models: Annotated[
+        list[Path],
+        Argument(metavar="MODEL|POSES...", help="Folders made by train, or trajectories in CSV or TUM.", exists=True),
+    ],
     survey: Annotated[
         Path, Option("--survey", metavar="SURVEY", help="A survey that training never saw.", exists=True)
     ],
@@ -62,10 +65,33 @@ def evaluate(
     use: Use = None,
     config: Config = None,
 ) -> None:
-    """Compare models with the recorded or the true poses, and write a report."""
+    """Compare models and trajectories with the recorded or the true poses, and write a report."""
+    from lake_localizer.core.settings import Settings
     from lake_localizer.evaluation import evaluate as evaluation
     from lake_localizer.evaluation.report import summary_text
     from lake_localizer.localization.localizer import Localizer
 
-    localizers = [Localizer.load(model, config, use or (), single_frame) for model in models]
-    print(summary_text(evaluation.evaluate(localizers, survey, out, reference, smooth=smooth), out))
+    systems = [path if path.is_file() else Localizer.load(path, config, use or (), single_frame) for path in models]
+    settings = Settings().with_file(config)
+    print(summary_text(evaluation.evaluate(systems, survey, out, reference, smooth=smooth, settings=settings), out))
+
+
+def export(model: OneModel, surveys: Surveys, out: OutFolder, config: Config = None) -> None:
+    """Write the surveys' images with their lenses and 6-DoF poses in the map frame, as a COLMAP model."""
+    require_extra("train")
+    from lake_localizer.core.outputs import whole_folder
+    from lake_localizer.localization.localizer import Localizer
+    from lake_localizer.surveys.formats import open_surveys
+    from lake_localizer.training.posed_images import KIND, export_surveys
+
+    localizer = Localizer.load(model, config)
+    opened = open_surveys(surveys, localizer.settings, out)
+    with whole_folder(out, KIND) as folder:
+        counts = export_surveys(localizer, opened, folder)
+    for survey, (images, points) in zip(opened, counts, strict=True):
+        print(
+            f"{survey.name}: {images:,} images, {points:,} points",
+            *(f"  warning: {n}" for n in survey.notices),
+            sep="\n",
+        )
+    print(f"Wrote {out / 'images'} and {out / 'sparse/0'}")

@@ -21,6 +21,7 @@ for command in (
     training.train,
     localizing.localize,
     localizing.evaluate,
+    localizing.export,
     studying.study,
     monitoring.revisit,
     monitoring.changes,

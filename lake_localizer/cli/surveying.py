@@ -18,7 +18,10 @@ def inspect(
         list[Path], Argument(metavar="SURVEY|MODEL...", help="Surveys, or folders made by train.", exists=True)
     ],
     as_json: Annotated[bool, Option("--json", help="Print one JSON object for each, a line each.")] = False,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Write a page on one model into this folder.")] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Write a page on one model, and its route and points, into this folder."),
+    ] = None,
     config: Config = None,
 ) -> None:
     """Say what a survey holds, what is skipped, and what is wrong with it; or how good a model's surveys were."""
@@ -68,12 +71,14 @@ def _inspect_model(path: Path, as_json: bool, out: Path | None) -> None:
     summary = summarize(model)
     if out:
         from lake_localizer.core.outputs import whole_folder
+        from lake_localizer.evaluation.model_files import write_model_files
         from lake_localizer.evaluation.model_page import KIND, write_model_page
 
         if out.resolve().is_relative_to(path.resolve()):
             raise UserError(f"{out} lies in the model, which holds nothing but itself: name another folder")
         with whole_folder(out, KIND) as folder:
             write_model_page(folder, model, summary)
+            write_model_files(folder, model)
     if as_json:
         print(json.dumps(summary))
         return

@@ -1,6 +1,5 @@
 """train"""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -10,15 +9,16 @@ from lake_localizer.cli.options import Config, Iterations
 from lake_localizer.core.errors import UserError, require_extra
 from lake_localizer.core.text import counted
 
-MethodName = StrEnum("MethodName", {name: name for name in ("keyframes", "place-cnn", "pose-cnn", "surf-cnn")})  # type: ignore[misc]
-
 
 def train(
     out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
     surveys: Annotated[
-        list[Path] | None, Argument(metavar="SURVEY...", help="Bags or folders with recorded poses.", exists=True)
+        list[Path] | None,
+        Argument(metavar="SURVEY...", help="Bags, videos or folders, with recorded poses.", exists=True),
     ] = None,
-    method: Annotated[MethodName, Option(help="How to localize.")] = MethodName["keyframes"],
+    method: Annotated[
+        str, Option(metavar="NAME", help="keyframes, place-cnn, pose-cnn, surf-cnn, or a plugin's.")
+    ] = "keyframes",
     iterations: Iterations = None,
     add: Annotated[bool, Option("--add", help="Extend the keyframes model at --out with these surveys.")] = False,
     remove: Annotated[
@@ -34,10 +34,13 @@ def train(
         raise UserError("name the surveys to train on")
     if add and (overwrite or method != "keyframes"):
         raise UserError("--add extends a keyframes model: leave out --overwrite and --method")
-    if iterations and method == "keyframes":
-        raise UserError("keyframes trains no network: leave out --iterations, or choose another --method")
-    require_extra("train")
+    from lake_localizer.core import plugins
     from lake_localizer.core.settings import Settings
+
+    plugins.find(plugins.TRAINERS, method)
+    if iterations and not hasattr(getattr(Settings(), method.replace("-", "_"), None), "iterations"):
+        raise UserError(f"{method} trains no network of the papers: leave out --iterations, or choose another --method")
+    require_extra("train")
     from lake_localizer.evaluation.model_summary import verdict_lines
     from lake_localizer.localization.model import Manifest
     from lake_localizer.training import train as training
@@ -52,7 +55,7 @@ def train(
         settings = Settings().with_file(config)
         if iterations:
             settings = settings.changed({method.replace("-", "_"): {"iterations": iterations}})
-        manifest = training.train(surveys, out, settings, method.value, overwrite)
+        manifest = training.train(surveys, out, settings, method, overwrite)
     if manifest is None:
         return
     for number, survey in enumerate(manifest.surveys):

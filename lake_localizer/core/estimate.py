@@ -32,12 +32,15 @@ class Estimate:
     covariance: Array = field(default_factory=lambda: np.full((3, 3), np.nan))  # of x, y and yaw
     place: str = ""
     place_confidence: float = math.nan
-    match: int | None = None  # which of the model's views is most like the frame
+    match: int | None = None  # the model's view that the frame was matched with, or the one at its pose
     reason: str = ""  # why it is lost
     mount: Mount | None = None
     seconds: float = 0.0
-    source: str = ""  # fine, coarse or odometry: what gave the pose
+    source: str = ""  # fine, coarse, odometry or gps: what gave the pose
     matches: Array | None = None  # (N, 4): normalized pixels in the model's view of the frame, and in the match
+    attitude: tuple[float, float] | None = None  # the camera's tilt, and its roll beyond the mount's, where fitted
+    twist: Array | None = None  # forward, left and turn of base_link per second, where the odometry measured them
+    faulty: tuple[str, ...] = ()  # the sensors in use that contradict sight, and are left out
 
     @property
     def state(self) -> str:

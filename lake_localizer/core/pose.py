@@ -70,7 +70,7 @@ class Mount:
 
     position: tuple[float, float, float] = (0.0, 0.0, 0.0)
     pan: float = 0.0
-    tilt: float = 0.0
+    tilt: float = 0.0  # NaN where nothing gives it, as for a video
     zoom: float | None = None  # in an Axis camera's steps
     roll: float = 0.0
 

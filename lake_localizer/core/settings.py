@@ -51,6 +51,7 @@ class Gps(Section):
     position: Position | None = Field(None, description="The antenna, from base_link")
     max_gap_s: float = Field(3.0, gt=0, le=3600, description="No label is interpolated across a longer gap")
     sigma_m: float = Field(1.5, gt=0, le=100, description="The error along each axis")
+    clock_offset_s: float | None = Field(None, description="How far a video's clock is ahead of its GPX file's")
     symphony_epsg: int = Field(32632, description="The grid of x and y in a Symphony folder")
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from lake_localizer.core.pose import Array
+from lake_localizer.core.track import Track
 from lake_localizer.evaluation.metrics import Scored, Yardstick
 from lake_localizer.evaluation.page import COLOURS, map_axes, new_figure, plain
 
@@ -21,9 +22,9 @@ def _each(runs: Runs) -> list[tuple[str, Scored, str]]:
 def lake(runs: Runs, yardstick: Yardstick) -> Figure:
     figure, (panel,) = new_figure(size=(9, 6.5))
     first = next(iter(runs.values()))
-    panel.plot(
-        *first.run.model.poses[:, :2].T, ".", color="#e0e0e0", markersize=9, label="mapped route", rasterized=True
-    )
+    if model := next((each.run.model for each in runs.values() if each.run.model), None):
+        route = Track(np.zeros(len(model.poses)), model.poses, model.map_frame).to(first.estimated.frame).poses
+        panel.plot(*route[:, :2].T, ".", color="#e0e0e0", markersize=9, label="mapped route", rasterized=True)
     if first.reference.known.any():
         panel.plot(*first.reference.poses[:, :2].T, color="black", linewidth=0.9, label=plain(yardstick.name))
     for name, run, colour in _each(runs):
@@ -74,9 +75,9 @@ def distribution(runs: Runs, yardstick: Yardstick) -> Figure:
 
 def timing(runs: Runs, _: Yardstick) -> Figure:
     figure, (panel,) = new_figure(size=(9, 2.8))
-    for name, run, colour in _each(runs):
+    for name, run, colour in (each for each in _each(runs) if each[1].run.model):
         panel.plot(*_cumulative(run.milliseconds, len(run.milliseconds)), color=colour, label=name)
-    slowest = max(np.quantile(run.milliseconds, 0.995) for run in runs.values())
+    slowest = max(np.quantile(run.milliseconds, 0.995) for run in runs.values() if run.run.model)
     panel.set(xlabel="time from image to estimate (ms)", ylabel="frames within (%)", xlim=(0, 1.1 * slowest + 1))
     panel.legend(frameon=False, loc="lower right")
     return figure

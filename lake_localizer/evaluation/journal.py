@@ -81,5 +81,6 @@ class Journal:
         if not estimates:
             return None
         model = self._models[index]
-        run = Run(model, (model.settings() if index else self._settings).changed({"use": sorted(use)}), estimates)
+        settings = (model.settings() if index else self._settings).changed({"use": sorted(use)})
+        run = Run(model.name, model.map_frame, estimates, settings, model)
         return run, Track(run.track().stamps, np.array(references), self._models[0].map_frame)

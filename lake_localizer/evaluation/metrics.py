@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lake_localizer.core import places
-from lake_localizer.core.pose import CHI2_95, SECOND, Array, Mount, moved, wrap
+from lake_localizer.core.pose import CHI2_95, SECOND, Array, Mount, moved, or_zero, wrap
 from lake_localizer.core.track import Track
 from lake_localizer.evaluation.run import Run
 
@@ -32,7 +32,7 @@ class Scored:
     """A run beside its reference, which has a row per estimate. The arrays are NaN where either has no pose."""
 
     def __init__(self, run: Run, reference: Track) -> None:
-        self.run, self.estimated, self.reference = run, run.track(), reference.to(run.model.map_frame)
+        self.run, self.estimated, self.reference = run, run.track(), reference.to(run.map_frame)
         mounts = [estimate.mount or Mount() for estimate in run.estimates]
         base, estimated = self.reference.poses, self.estimated.poses
         self._cameras = moved(base, [mount.position for mount in mounts], [-mount.pan for mount in mounts])
@@ -51,6 +51,8 @@ class Scored:
         compared = np.flatnonzero(np.isfinite(self.distances))
         estimates, offsets = [self.run.estimates[index] for index in compared], self.offsets[compared, :2, None]
         covariances = np.array([estimate.covariance[:2, :2] for estimate in estimates]).reshape(-1, 2, 2)
+        stated = np.linalg.det(or_zero(covariances)) > 0  # another system's file may have none
+        offsets, covariances = offsets[stated], covariances[stated]
         referenced = self.reference.known
         steps = self._place_steps()
         return {
@@ -68,7 +70,7 @@ class Scored:
             "median_sigma_m": _quantile(np.sqrt(np.trace(covariances, axis1=1, axis2=2) / 2), 0.5),
             "place_exact": _mean(steps == 0),
             "place_within_one": _mean(steps <= 1),
-            "mean_ms": _mean(self.milliseconds),
+            "mean_ms": _mean(self.milliseconds[np.isfinite(self.milliseconds)]),
             "median_ms": _quantile(self.milliseconds, 0.5),
             "p99_ms": _quantile(self.milliseconds, 0.99),
         }
@@ -104,9 +106,9 @@ def cautions(run: Run, yardstick: Yardstick) -> list[str]:
     stamps = [estimate.stamp for estimate in run.estimates]
     found = [
         f"this survey overlaps the training survey {survey.name} in time, so it may have been seen in training"
-        for survey in run.model.manifest.surveys
+        for survey in (run.model.manifest.surveys if run.model else ())
         if any(start <= stamp <= end for start, end in survey.spans for stamp in stamps)
     ]
-    if shared := [sensor for sensor in run.settings.use if sensor in yardstick.sensors]:
+    if shared := [sensor for sensor in run.settings.use if run.model and sensor in yardstick.sensors]:
         found.append(f"it used the {' and the '.join(shared)}, which it is also scored against")
     return found

@@ -12,7 +12,8 @@ from lake_localizer.evaluation import figures
 from lake_localizer.evaluation.match_picture import match_picture
 from lake_localizer.evaluation.metrics import WRONG_M, Scored, Yardstick, cautions
 from lake_localizer.evaluation.page import data_uri, keep_figure, write_page
-from lake_localizer.evaluation.run import Run, write_poses, write_tum
+from lake_localizer.evaluation.pose_files import write_poses, write_tum
+from lake_localizer.evaluation.run import Run
 from lake_localizer.surveys.survey import Survey
 
 REPORT = "report"
@@ -47,7 +48,7 @@ def write_report(
     """
     scored: figures.Runs = {}
     for number, (run, reference) in enumerate(runs, 1):
-        scored[f"{run.model.name} ({number})" if run.model.name in scored else run.model.name] = Scored(run, reference)
+        scored[f"{run.name} ({number})" if run.name in scored else run.name] = Scored(run, reference)
     first = next(iter(scored.values()))
     frame = first.estimated.frame
     summary: dict[str, Any] = {
@@ -56,24 +57,25 @@ def write_report(
         "notices": survey.notices if survey else [],
         "reference": yardstick.name,
         "measure": yardstick.measure,
-        "origin": first.run.model.manifest.origin,
+        "origin": frame and (frame.latitude, frame.longitude),
         "models": {},
     }
     write_tum(folder / "reference.tum", first.reference)
     for number, (name, each) in enumerate(scored.items(), 1):
         run, suffix = each.run, f"-{number}" if number > 1 else ""
-        write_poses(folder / f"poses{suffix}.csv", run.estimates, run.model.map_frame)
+        write_poses(folder / f"poses{suffix}.csv", run.estimates, run.map_frame)
         write_tum(folder / f"estimate{suffix}.tum", each.estimated.to(frame))
         summary["models"][name] = each.metrics() | {
-            "method": run.model.manifest.method,
-            "trained_on": [trained.name for trained in run.model.manifest.surveys],
+            "method": run.model.manifest.method if run.model else "trajectory",
+            "trained_on": [trained.name for trained in run.model.manifest.surveys] if run.model else [],
             "single_frame": run.single_frame,
             "cautions": cautions(run, yardstick),
             "settings": run.settings.model_dump(mode="json"),
         }
     (folder / "metrics.json").write_text(json.dumps(summary, indent=2, allow_nan=False))
     compared = any(metrics["compared_frames"] for metrics in summary["models"].values())
-    drawn = (figures.lake, *((figures.over_time, figures.distribution) if compared else ()), figures.timing)
+    drawn = [figures.lake, *([figures.over_time, figures.distribution] if compared else [])]
+    drawn += [figures.timing] if any(run.model for run, _ in runs) else []
     write_page(
         folder / "report.html",
         "report.html",
@@ -107,11 +109,12 @@ def summary_text(summary: dict[str, Any], folder: Path) -> str:
 
 
 def _worst_frames(scored: figures.Runs, survey: Survey | None) -> dict[str, list[dict[str, Any]]]:
-    worst = {name: each.worst(WORST_FRAMES) for name, each in scored.items()}
+    worst = {name: each.worst(WORST_FRAMES) for name, each in scored.items() if each.run.model}
     stamps = {scored[name].run.estimates[index].stamp for name, indices in worst.items() for index in indices}
     frames = {frame.stamp: frame for frame in (survey.frames() if survey and stamps else ()) if frame.stamp in stamps}
 
     def card(each: Scored, index: int) -> dict[str, Any]:
+        assert each.run.model
         estimate = each.run.estimates[index]
         picture = data_uri(to_jpeg(match_picture(frames.get(estimate.stamp), estimate, each.run.model)))
         figures = {"seconds": each.seconds[index], "distance": each.distances[index], "place": estimate.place}

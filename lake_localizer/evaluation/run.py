@@ -1,16 +1,13 @@
-"""A localizer's estimates over a survey, and the files that hold them."""
+"""A localizer's estimates over a survey."""
 
-import csv
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from lake_localizer.core.errors import UserError
-from lake_localizer.core.estimate import POSE_COLUMNS, Estimate, seconds_text
+from lake_localizer.core.estimate import Estimate
 from lake_localizer.core.frame import NO_PAN, Frame
 from lake_localizer.core.geo import MapFrame
 from lake_localizer.core.progress import progress
@@ -25,14 +22,16 @@ from lake_localizer.surveys.survey import Survey
 
 @dataclass
 class Run:
-    model: Model
-    settings: Settings
+    name: str
+    map_frame: MapFrame | None
     estimates: list[Estimate]
+    settings: Settings
+    model: Model | None = None  # None for a trajectory from a file
     single_frame: bool = False
 
     def track(self) -> Track:
         poses = np.array([estimate.pose or (np.nan,) * 4 for estimate in self.estimates]).reshape(-1, 4)
-        return Track(np.array([estimate.stamp for estimate in self.estimates], np.int64), poses, self.model.map_frame)
+        return Track(np.array([estimate.stamp for estimate in self.estimates], np.int64), poses, self.map_frame)
 
 
 def localize(localizer: Localizer, survey: Survey, smooth: bool = False) -> Iterator[tuple[Frame, Estimate]]:
@@ -56,20 +55,3 @@ def localize(localizer: Localizer, survey: Survey, smooth: bool = False) -> Iter
         if NO_PAN in faults or any("distortion model" in reason for reason in faults):
             raise UserError(cause)
         survey.notices.append(cause)
-
-
-def write_poses(path: Path, estimates: Iterable[Estimate], map_frame: MapFrame | None) -> None:
-    with path.open("w", newline="") as file:
-        table = csv.DictWriter(file, POSE_COLUMNS, extrasaction="ignore")
-        table.writeheader()
-        table.writerows(estimate.to_row(map_frame) for estimate in estimates)
-
-
-def write_tum(path: Path, track: Track) -> None:
-    with path.open("w") as file:
-        for stamp, (x, y, z, yaw) in zip(track.stamps[track.known], track.poses[track.known].tolist(), strict=True):
-            half = yaw / 2 if math.isfinite(yaw) else 0.0
-            print(
-                f"{seconds_text(stamp)} {x:.4f} {y:.4f} {z:.4f} 0 0 {math.sin(half):.8f} {math.cos(half):.8f}",
-                file=file,
-            )

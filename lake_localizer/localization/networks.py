@@ -30,7 +30,7 @@ def poses_of(outputs: Array) -> Array:
 
 class NetworkMethod(Method):
     def __init__(self, model: Model, runtime: Runtime) -> None:
-        super().__init__(model)
+        super().__init__(model, runtime)
         self.graph = Graph(model.file(GRAPH), runtime, for_gpu=model.file(GRAPH))
         self.provider = self.graph.provider
         self._error = np.array(model.array("error_covariance"))  # on frames that were held out

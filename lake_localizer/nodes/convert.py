@@ -8,6 +8,7 @@ import numpy as np
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from geometry_msgs import msg as geometry
+from nav_msgs.msg import Odometry
 from sensor_msgs.msg import NavSatFix, NavSatStatus
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
@@ -15,8 +16,11 @@ from tf2_msgs.msg import TFMessage
 from lake_localizer.core.estimate import Estimate
 from lake_localizer.core.geo import MAP_FRAME, MapFrame
 from lake_localizer.core.pose import SECOND, Array, Pose, yaw_of
+from lake_localizer.localization.extrapolation import State
 
 UNKNOWN_VARIANCE = 1e6
+AFLOAT_VARIANCE = 0.01  # of the rates of heave, roll and pitch
+_PLANAR = np.ix_([0, 1, 5], [0, 1, 5])
 
 
 def header(stamp: int, frame_id: str = MAP_FRAME) -> Header:
@@ -41,12 +45,31 @@ def pose_of(message: geometry.Pose) -> Pose:
 def pose_with_covariance(stamped: Header, pose: Any, planar: Array) -> geometry.PoseWithCovarianceStamped:
     # Height, roll and pitch are those of a boat afloat.
     covariance = np.diag([0, 0, 0.25, 0.01, 0.01, 0])
-    covariance[np.ix_([0, 1, 5], [0, 1, 5])] = planar
+    covariance[_PLANAR] = planar
     if math.isnan(pose[3]):
         covariance[5, :] = covariance[:, 5] = 0
         covariance[5, 5] = UNKNOWN_VARIANCE
     inner = geometry.PoseWithCovariance(pose=ros_pose(pose), covariance=covariance.ravel())
     return geometry.PoseWithCovarianceStamped(header=stamped, pose=inner)
+
+
+def planar_covariance(message: geometry.PoseWithCovariance) -> Array:
+    return np.reshape(message.covariance, (6, 6))[_PLANAR]
+
+
+def odometry(stamped: Header, child: str, state: State) -> Odometry:
+    forward, left, turn = state.twist.tolist()
+    twist = geometry.Twist(linear=geometry.Vector3(x=forward, y=left), angular=geometry.Vector3(z=turn))
+    covariance = np.diag(np.full(6, AFLOAT_VARIANCE))
+    covariance[_PLANAR] = np.diag(state.twist_variances)
+    if math.isnan(state.pose[3]):  # then nothing says which way the boat's own axes lie
+        twist, covariance = geometry.Twist(), UNKNOWN_VARIANCE * np.eye(6)
+    return Odometry(
+        header=stamped,
+        child_frame_id=child,
+        pose=pose_with_covariance(stamped, state.pose, state.covariance).pose,
+        twist=geometry.TwistWithCovariance(twist=twist, covariance=covariance.ravel()),
+    )
 
 
 def nav_sat_fix(estimate: Estimate, pose: Pose, map_frame: MapFrame) -> NavSatFix:

@@ -51,6 +51,9 @@ class Health:
             return f"no pose: {NO_PAN} on {self._sensors['pan'].topic}; {cure}"
         if not self._last.pose:
             return "; ".join(filter(None, [f"lost: {self._last.reason}", cure_of(self._last.reason)]))
+        if self._last.faulty:
+            names = " and the ".join({"gps": "GPS"}.get(name, name) for name in self._last.faulty)
+            return f"sight contradicts the {names}, which is left out"
         if self._apart_since is not None and self._last.stamp - self._apart_since > DISAGREEMENT_S * SECOND:
             return f"sight and GPS have been over {DISAGREEMENT_M:g} m apart for {DISAGREEMENT_S:g} s"
         return None
@@ -60,6 +63,8 @@ class Health:
         seconds, latencies = time.monotonic() - self._since, self._latencies
         values = {
             "state": self._last.state if self._last else "waiting",
+            "source": self._last.source if self._last else "",
+            "faulty_sensors": ",".join(self._last.faulty) if self._last else "",
             "image_rate_hz": f"{(self._camera.received - self._received_then) / seconds:.1f}",
             "estimate_rate_hz": f"{len(latencies) / seconds:.1f}",
             "max_latency_ms": f"{max(latencies):.1f}" if latencies else "",

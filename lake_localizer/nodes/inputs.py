@@ -64,7 +64,8 @@ class NewestImage:
     ) -> None:
         self._node, self._assembler, self._on_picture = node, assembler, on_picture
         self.received = self.dropped = 0
-        self.arrived = time.monotonic_ns()
+        self.arrived, self.arrived_by_clock = time.monotonic_ns(), 0  # the latter is the node's own, perhaps simulated
+        self.period = 0  # nanoseconds between the last two images
         self._waiting: Picture | None = None
         self._just_came = False
         self._sequence: int | None = None
@@ -82,8 +83,9 @@ class NewestImage:
         if sequence and self._sequence and sequence > self._sequence + 1 and self.input.publishers() == 1:
             self.dropped += sequence - self._sequence - 1
         self._sequence, self._just_came = sequence, True
-        self.received, self.arrived = self.received + 1, time.monotonic_ns()
-        for picture in self._assembler.pictures(message, self.arrived, self._node.get_clock().now().nanoseconds):
+        now, self.arrived_by_clock = time.monotonic_ns(), self._node.get_clock().now().nanoseconds
+        self.received, self.arrived, self.period = self.received + 1, now, (now - self.arrived) * bool(self.received)
+        for picture in self._assembler.pictures(message, self.arrived, self.arrived_by_clock):
             self.dropped += self._waiting is not None
             self._waiting = picture
         self._guard.trigger()

@@ -20,6 +20,10 @@ OWN_PARAMETERS = {
     "child_frame": Parameter("", "The frame at the estimated pose; by default the node's name and _base"),
     "odometry_topic": Parameter("", "nav_msgs/Odometry of base_link, for tf:=odom"),
     "transform_tolerance": Parameter(0.0, "Seconds by which map to odom is post-dated", (0, 10)),
+    "odometry_rate": Parameter(10.0, "Hertz of ~/odometry and of the errors from the route; 0 for none", (0, 200)),
+    "base_frame": Parameter("base_link", "The child frame of ~/odometry"),
+    "route": Parameter("", "The mapped survey whose route is to be repeated; by default the last"),
+    "autostart": Parameter(True, "Become active at once, without a lifecycle manager"),
 }
 # These stand for a setting. Those of the sensors also tell the replay and the comparison how to read a survey.
 SENSOR_PARAMETERS = {

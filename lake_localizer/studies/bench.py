@@ -14,7 +14,7 @@ from lake_localizer.surveys.formats import open_survey
 from lake_localizer.training.cache import Cache
 from lake_localizer.training.labels import read_labels, set_view
 from lake_localizer.training.networks import selection
-from lake_localizer.training.networks.build import Job, run_job
+from lake_localizer.training.networks.build import NetworkJob, run_job
 from lake_localizer.training.networks.loop import batches, start_accelerator
 from lake_localizer.training.networks.samples import Samples, Store
 from lake_localizer.training.networks.tasks import PlaceTask, Task
@@ -80,7 +80,7 @@ class Bench:
 
     def network(self, task: Task, store: Store, samples: Samples, validation: Samples) -> Model:
         settings = self.settings.changed({task.method.replace("-", "_"): task.recipe.model_dump()})
-        job = Job(
+        job = NetworkJob(
             task,
             store,
             samples,

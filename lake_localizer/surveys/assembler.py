@@ -149,6 +149,9 @@ class Assembler:
         self._listener("image", stamp, received, frame)
         return frame
 
+    def last_received(self, role: str) -> int | None:
+        return self._latest[role].received if role in self._latest else None
+
     def antenna(self) -> Position:
         return self._replayed_antenna or self.rig.antenna()
 

@@ -6,7 +6,7 @@ from scipy.ndimage import median_filter, uniform_filter1d
 from lake_localizer.core.pose import Array, wrap
 from lake_localizer.core.track import interpolate
 
-MAX_SPEED = 5.0  # m/s, three times what a Kingfisher can do
+MAX_SPEED = 5.0  # m/s, three times what a Kingfisher can do; a track that is faster throughout may do more
 JUMP_M = 8.0
 MIN_SPEED = 0.12  # m/s; below it, the GPS's own drift decides the course
 COURSE_SPAN_S = 5.0
@@ -23,8 +23,9 @@ def plausible(times: Array, points: Array) -> Array:
         return np.ones(len(times), bool)
     stride = max(1, min(len(steps), int(np.searchsorted(times, times[0] + COURSE_SPAN_S))))
     travel = np.linalg.norm(points[stride:] - points[:-stride], axis=1)
-    speed = min(MAX_SPEED, 0.1 + 1.5 * float(np.median(travel / np.maximum(times[stride:] - times[:-stride], 1e-3))))
-    runs = np.split(np.arange(len(times)), np.flatnonzero(steps > JUMP_M + MAX_SPEED * waits) + 1)
+    fastest = max(MAX_SPEED, 2 * float(np.quantile(steps / np.maximum(waits, 1e-3), 0.75)))
+    speed = min(fastest, 0.1 + 1.5 * float(np.median(travel / np.maximum(times[stride:] - times[:-stride], 1e-3))))
+    runs = np.split(np.arange(len(times)), np.flatnonzero(steps > JUMP_M + fastest * waits) + 1)
     longest = max(range(len(runs)), key=lambda i: len(runs[i]))
     keep = np.zeros(len(times), bool)
     keep[runs[longest]] = True

@@ -13,6 +13,7 @@ from lake_localizer.core.frame import Frame
 from lake_localizer.core.pose import SECOND, Array, Mount
 from lake_localizer.core.settings import Settings
 from lake_localizer.core.track import Track
+from lake_localizer.geometry.rotations import OPTICAL_AXES, angles_of
 from lake_localizer.surveys.assembler import Assembler
 from lake_localizer.surveys.pose_table import PoseTable
 from lake_localizer.surveys.reference import Reference, reference_from_poses
@@ -24,6 +25,7 @@ SEQUENCE_SPACING_S = 10_000
 
 class ListedImages(Survey):
     lists_poses = True
+    _tilt = 0.0
 
     def __init__(self, path: Path, settings: Settings, images: list[Path], track: Track) -> None:
         super().__init__(path, settings)
@@ -33,7 +35,9 @@ class ListedImages(Survey):
 
     def _read(self, assembler: Assembler) -> Iterator[Frame]:
         for path, stamp in zip(self._images, self._track.stamps.tolist(), strict=True):
-            yield replace(assembler.frame_of(image_file(path), stamp, stamp), mount=Mount(roll=self._roll))
+            yield replace(
+                assembler.frame_of(image_file(path), stamp, stamp), mount=Mount(tilt=self._tilt, roll=self._roll)
+            )
 
     def _label(self, log: SensorLog) -> Reference:
         return reference_from_poses(log, self._track, self._roll)
@@ -52,6 +56,7 @@ class ImageFolder(ListedImages):
 
 class SevenScenes(ListedImages):
     format = "7-Scenes"
+    _tilt = math.nan  # the camera is in a hand
 
     def __init__(self, path: Path, settings: Settings, training: bool) -> None:
         images, stamps = [], []
@@ -62,8 +67,14 @@ class SevenScenes(ListedImages):
             start = int(re.sub(r"\D", "", sequence.resolve().name)[-4:] or 0) * SEQUENCE_SPACING_S * SECOND
             images += found
             stamps += [start + number * SECOND // 30 for number in range(len(found))]
-        poses = [_pose(image.with_name(image.name.partition(".")[0] + ".pose.txt")) for image in images]
-        super().__init__(path, settings, images, Track(np.array(stamps, np.int64), np.array(poses), None))
+        poses = np.array([_pose(image.with_name(image.name.partition(".")[0] + ".pose.txt")) for image in images])
+        self._attitudes = poses[:, 4:]
+        super().__init__(path, settings, images, Track(np.array(stamps, np.int64), poses[:, :4], None))
+
+    def _label(self, log: SensorLog) -> Reference:
+        reference = super()._label(log)
+        reference.attitudes = self._attitudes
+        return reference
 
 
 def _sequences(path: Path, split: str) -> list[Path]:
@@ -74,13 +85,14 @@ def _sequences(path: Path, split: str) -> list[Path]:
 
 
 def _pose(path: Path) -> Array:
-    """The file's axes are right, down and forward; ours are right, forward and up."""
+    """x, y, z, yaw, tilt and roll. The file's axes are right, down and forward; ours are right, forward and up."""
     if not path.exists():
-        return np.full(4, np.nan)
+        return np.full(6, np.nan)
     try:
         matrix = np.loadtxt(path).reshape(4, 4)
     except ValueError as error:
         raise UserError(f"{path} is not a 4 x 4 matrix: download the scene again") from error
     right, down, forward = matrix[:3, 3]
-    pose = np.array([right, forward, -down, np.arctan2(matrix[2, 2], matrix[0, 2])])
-    return pose if np.isfinite(pose).all() else np.full(4, np.nan)
+    pan, tilt, roll = angles_of(np.array([matrix[0, :3], matrix[2, :3], -matrix[1, :3]]) @ OPTICAL_AXES.T)
+    pose = np.array([right, forward, -down, -pan, tilt, roll])
+    return pose if np.isfinite(pose).all() else np.full(6, np.nan)

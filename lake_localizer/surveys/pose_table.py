@@ -41,13 +41,15 @@ class PoseTable:
     def texts(self, column: str) -> list[str]:
         return [cells[column] for _, cells in self._rows]
 
-    def track(self) -> Track:
-        def column(name: str, limit: float = 1e9, hint: str = "") -> Array:
-            values = np.array([self._number(row, name) for row in self._rows], float)
-            for index in np.flatnonzero(abs(values) > limit)[:1]:
-                raise self._error(self._rows[index], name, f"is out of range{hint}")
-            return values
+    def numbers(self, name: str, limit: float = 1e9, hint: str = "") -> Array:
+        """NaN where there is none."""
+        values = np.array([self._number(row, name) for row in self._rows], float)
+        for index in np.flatnonzero(abs(values) > limit)[:1]:
+            raise self._error(self._rows[index], name, f"is out of range{hint}")
+        return values
 
+    def track(self) -> Track:
+        column = self.numbers
         for first, second in (("x", "y"), ("y", "x"), ("latitude", "longitude"), ("longitude", "latitude")):
             if first in self._columns and second not in self._columns:
                 raise UserError(f"{self._path} has the column {first}, but none named {second}")

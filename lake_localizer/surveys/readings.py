@@ -87,7 +87,7 @@ def read_replayed_mount(message: Any) -> tuple[Mount, Position]:
     x, y, z, forward, left, up, pan, tilt, roll = (
         joints.get(name, 0.0) for name in (*POSITION_JOINTS, *ANTENNA_JOINTS, PAN_JOINT, TILT_JOINT, ROLL_JOINT)
     )
-    if not all(map(math.isfinite, joints.values())):
+    if not all(math.isfinite(value) for name, value in joints.items() if name != TILT_JOINT) or math.isinf(tilt):
         raise Unusable("pan is not a number")
     return Mount((x, y, z), pan, tilt, joints.get(ZOOM_JOINT), roll), (forward, left, up)
 

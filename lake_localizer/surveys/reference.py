@@ -32,6 +32,8 @@ class Reference:
     lens: Lens | None = None
     zoom: float | None = None
     roll: float = 0.0
+    attitudes: Array | None = None  # each frame's tilt and roll, if the survey lists them
+    clock_estimated: bool = False  # the sensors' clock was matched with the camera's only roughly
     skipped: Counter[str] = field(default_factory=Counter)
     notices: list[str] = field(default_factory=list)
     clashes: list[str] = field(default_factory=list)

@@ -34,6 +34,7 @@ def summarize(survey: Survey) -> dict[str, Any]:
         if not survey.roles.problems:
             raise
         return summary
+    problems = reference.clashes + list(filter(None, [survey.why_unlabelled()]))
     frame, position_variances = reference.base.frame, reference.position_covariances[:, ::2].mean(1)
     declared = {
         "gps_sigma_m": _median(np.sqrt(position_variances)),
@@ -48,7 +49,7 @@ def summarize(survey: Survey) -> dict[str, Any]:
         "near": [frame.latitude, frame.longitude] if frame else None,
         "skipped": dict(reference.skipped),
         "notices": survey.notices + reference.notices,
-        "problems": summary["problems"] + reference.clashes + list(filter(None, [survey.why_unlabelled()])),
+        "problems": summary["problems"] + problems,
     }
 
 

@@ -33,6 +33,7 @@ class Survey(ABC):
         self.notices: list[str] = []
         self.duration_s = 0.0
         self.frame_count = 0
+        self.files = [path]  # those that it is read from
 
     def frames(self, select: Iterable[int] | None = None) -> Iterator[Frame]:
         """One forward pass over all frames, or over those whose numbers are in `select`. Nothing is decoded."""
@@ -52,8 +53,7 @@ class Survey(ABC):
     def _reference(self) -> Reference:
         log = SensorLog()
         assembler = Assembler(self.settings, log.add)
-        for _ in self._read(assembler):
-            pass
+        self._read_sensors(assembler)
         log.skipped += assembler.skipped
         reference = self._label(log)
         reference.mounts = {} if self.lists_poses else assembler.rig.choices
@@ -65,6 +65,10 @@ class Survey(ABC):
         if reference.camera.known.any():
             return None
         return f"no frame{' with a pose' * bool(len(reference.base.stamps))} {explained(reference.skipped)}"
+
+    def _read_sensors(self, assembler: Assembler) -> None:
+        for _ in self._read(assembler):
+            pass
 
     def _label(self, log: SensorLog) -> Reference:
         return reference_from_sensors(log, self.settings)

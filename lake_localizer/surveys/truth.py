@@ -13,10 +13,9 @@ from lake_localizer.surveys.survey import Survey
 def reference_track(survey: Survey, table: Path | None) -> Track:
     """A row per frame: from the table of true poses if there is one, or else as recorded."""
     if table is None:
-        survey.notices += [
-            text for text in survey.reference().notices + survey.reference().clashes if text not in survey.notices
-        ]
-        return survey.reference().base
+        reference = survey.reference()
+        survey.notices += [text for text in reference.notices + reference.clashes if text not in survey.notices]
+        return reference.base
     stamps = np.array([frame.stamp for frame in survey.frames()], np.int64)
     track = PoseTable(table).track().at(stamps, survey.settings.gps.max_gap_s)
     if not track.known.any():

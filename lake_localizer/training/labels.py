@@ -54,6 +54,11 @@ class Labelled:
         yaw = np.fmax(np.sqrt(reference.heading_variances[self.numbers]), usual)
         return np.column_stack([position, np.where(self.aimed, yaw, np.inf)])
 
+    def attitudes(self, rows: Array, tilts: Array) -> Array:
+        """(rows, 2): tilt and roll, as the survey lists them, or else those of an upright camera with these tilts."""
+        listed = self.survey.reference().attitudes
+        return np.column_stack([tilts, np.zeros(len(rows))]) if listed is None else listed[self.numbers[rows]]
+
     def frames(self, rows: Array) -> Iterator[Frame]:
         """These of the labelled frames, as the model sees them."""
         for frame in self.survey.frames(self.numbers[rows].tolist()):

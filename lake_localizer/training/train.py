@@ -4,6 +4,7 @@ import os
 from contextlib import nullcontext
 from pathlib import Path
 
+from lake_localizer.core import plugins
 from lake_localizer.core.errors import UserError
 from lake_localizer.core.frame import WIDEST_ZOOM
 from lake_localizer.core.locks import sole_writer
@@ -13,6 +14,7 @@ from lake_localizer.localization.model import Manifest, Model, save_manifest
 from lake_localizer.surveys.formats import open_surveys
 from lake_localizer.surveys.survey import Survey
 from lake_localizer.training.cache import cache_beside
+from lake_localizer.training.job import Job
 from lake_localizer.training.keyframes import build
 from lake_localizer.training.keyframes.lenses import estimate_lenses
 from lake_localizer.training.labels import (
@@ -31,19 +33,13 @@ def train(
     paths: list[Path], out: Path, settings: Settings, method: str = "keyframes", overwrite: bool = False
 ) -> Manifest | None:
     """Under torchrun, every process but the first gives None."""
-    surveys = open_surveys(paths, settings, out, training=True)
+    surveys, first = open_surveys(paths, settings, out, training=True), os.environ.get("RANK", "0") == "0"
     # The lock also covers the cache. Under torchrun, the first process holds it for all.
-    with sole_writer(out) if os.environ.get("RANK", "0") == "0" else nullcontext():
+    with sole_writer(out) if first else nullcontext():
         check_folder(out, "model", overwrite)
         labelled, manifest = start_model(surveys, settings, method)
-        if method != "keyframes":
-            from lake_localizer.training.networks.build import train_network
-
-            return manifest if train_network(out, manifest, labelled, overwrite) else None
-        with cache_beside(out) as cache, whole_folder(out, "model", overwrite) as folder:
-            build.build(folder, manifest, labelled, cache, None)
-            save_manifest(folder, manifest)
-    return manifest
+        plugins.load(plugins.TRAINERS, method)(Job(out, manifest, labelled, overwrite))
+    return manifest if first else None
 
 
 def add(paths: list[Path], out: Path, config: Path | None = None) -> Manifest:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from lake_localizer.core.pose import Array
-from lake_localizer.localization.filter.mixture import Hypotheses, Motion
+from lake_localizer.localization.filter.hypotheses import Hypotheses
+from lake_localizer.localization.filter.mixture import Motion
 
 MEMORY_S = 4.0
 

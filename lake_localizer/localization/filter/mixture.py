@@ -1,21 +1,25 @@
 """A Gaussian mixture filter: a Kalman filter for each place that the camera may be at, and the chance of none."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from lake_localizer.core.pose import Array, moved, or_zero
-from lake_localizer.geometry.gaussians import Gaussian, blend, difference, fuse, levered, mahalanobis, outer, turned
+from lake_localizer.core.pose import Array
+from lake_localizer.geometry.gaussians import Gaussian, blend, difference, mahalanobis
+from lake_localizer.localization.filter.hypotheses import GATE, Hypotheses, Reading
 
 MAX_HYPOTHESES, MAX_BIRTHS = 30, 12
 SURE = 0.99  # the weight that one place needs to be the answer
 MIN_JUMP = 1e-9  # per step; it bounds how much contrary evidence a long, good run can outlast
 SLIP = 1e-4  # the chance, per independent view, that the motion was wrong by far more than its covariance
-ON_THE_MAP = 0.5  # the chance that a camera at none of the hypotheses is at a mapped place
+# The chance that a camera at none of the hypotheses is at a mapped place: after a start or a jump, and at the least.
+ON_THE_MAP, STILL_ON_THE_MAP = 0.5, 0.02
+OVERLOOKED = 0.7  # the chance that an independent view of a mapped place starts no hypothesis there
 MISS = -1.5  # the log-likelihood ratio of a hypothesis that no measurement is near
 PROOF = 8.0  # wrong places hardly reach this log-likelihood ratio, so what is beyond it counts at once
-GATE = 6.0  # squared sigmas within which a measurement fully supports a hypothesis, and two hypotheses are one
+FAULTY = 0.1  # the chance that a sensor's reading has nothing to do with the pose
+NEWS = 0.1  # how much of a reading is news after an independent view: a sensor keeps its error for far longer
 
 
 @dataclass(frozen=True)
@@ -35,18 +39,6 @@ class Measurements(NamedTuple):
     log_ratios: Array  # of the frame's likelihood there, over that at a place that is not in the map
 
 
-@dataclass(frozen=True)
-class Hypotheses:
-    """Likeliest first. What the weights lack of 1 is the chance of anywhere else."""
-
-    poses: Array = field(default_factory=lambda: np.empty((0, 4)))
-    covariances: Array = field(default_factory=lambda: np.empty((0, 3, 3)))
-    weights: Array = field(default_factory=lambda: np.empty(0))
-
-    def take(self, index: Array) -> "Hypotheses":
-        return Hypotheses(self.poses[index], self.covariances[index], self.weights[index])
-
-
 class MixtureFilter:
     def __init__(self, reach: float, places: float) -> None:
         """Poses within `reach` of each other are one place, and the map has so many `places`."""
@@ -55,9 +47,12 @@ class MixtureFilter:
 
     def reset(self, seed: Gaussian | None = None) -> None:
         self.hypotheses, self._elsewhere = Hypotheses(), 1.0
-        self.novelty = self.last_novelty = 1.0  # since the last update, and before it
+        self._on_the_map = ON_THE_MAP
+        self._unsensed = 1.0  # the share of elsewhere that no fix has yet been compared with
+        self._novelty = 1.0  # since the last update
+        self.motion: Motion | None = None  # the last
         if seed:
-            self.hypotheses = Hypotheses(seed.pose[None], seed.covariance[None], np.array([SURE]))
+            self.hypotheses = Hypotheses.of(seed.pose[None], seed.covariance[None], np.array([SURE]))
             self._elsewhere = 1 - SURE
 
     @property
@@ -65,42 +60,35 @@ class MixtureFilter:
         """The weight at the likeliest place."""
         return float(self.hypotheses.weights[self._at_likeliest()].sum())
 
-    def estimate(self) -> Gaussian | None:
-        if self.certainty < SURE:
+    def estimate(self, certainty: float = SURE) -> Gaussian | None:
+        if not self.certainty >= certainty:
             return None
         near = self.hypotheses.take(self._at_likeliest())
         return blend(near.poses, near.covariances, near.weights)
 
     def predict(self, motion: Motion) -> None:
+        self.hypotheses = self.hypotheses.moved(motion.step, motion.covariance, motion.inverse_depth)
+        self.motion, self._novelty = motion, min(1.0, self._novelty + motion.novelty)
+        self.jump(max(motion.p_jump, MIN_JUMP))
+
+    def jump(self, chance: float) -> None:
+        """Allow for the camera being somewhere else altogether."""
         old = self.hypotheses
-        poses = moved(old.poses, motion.step[:3], motion.step[3])
-        # If the camera is nearer the scene than believed, the step was shorter than measured.
-        stretch = np.tile(np.eye(3), (len(poses), 1, 1))
-        ahead = or_zero(np.column_stack([np.cos(old.poses[:, 3]), np.sin(old.poses[:, 3])]))
-        stretch[:, :2, :2] -= motion.inverse_depth * (poses - old.poses)[:, :2, None] * ahead[:, None]
-        covariances = levered(stretch @ old.covariances @ stretch.swapaxes(1, 2), poses - old.poses)
-        p_jump = max(motion.p_jump, MIN_JUMP)
-        self._elsewhere += p_jump * old.weights.sum()
-        self.hypotheses = Hypotheses(
-            poses, covariances + turned(motion.covariance, old.poses[:, 3]), old.weights * (1 - p_jump)
-        )
-        self.novelty = min(1.0, self.novelty + motion.novelty)
+        self._elsewhere += (jumped := chance * old.weights.sum())
+        self._on_the_map += (ON_THE_MAP - self._on_the_map) * jumped / self._elsewhere
+        self._unsensed += (1 - self._unsensed) * jumped / self._elsewhere
+        self.hypotheses = old.weighed(old.weights * (1 - chance))
 
     def update(self, measured: Measurements) -> None:
-        old, novelty, self.novelty = self.hypotheses, max(self.novelty, 1e-3), 0.0
-        self.last_novelty = novelty
+        old, novelty, self._novelty = self.hypotheses, max(self._novelty, 1e-3), 0.0
         apart = np.hypot(*(old.poses[:, None, axis] - measured.poses[:, axis] for axis in (0, 1)))
         agreement = self._agreement(measured, apart)
 
         # Each hypothesis takes the measurement that supports it most, as far as that is likelier than chance.
         support = agreement + measured.log_ratios
         taken, log_ratios = support.argmax(1), support.max(1)
-        offsets = difference(measured.poses[taken], old.poses)
-        fused = fuse(old.poses, old.covariances, offsets, measured.covariances[taken] / novelty)
-        shifts, trust = difference(fused.pose, old.poses), 1 / (1 + np.exp(-log_ratios.clip(-30)))
-        poses = old.poses + trust[:, None] * shifts
-        trust = trust[:, None, None]
-        covariances = old.covariances + trust * (fused.covariance - old.covariances + (1 - trust) * outer(shifts))
+        trust = 1 / (1 + np.exp(-log_ratios.clip(-30)))
+        updated = old.updated(measured.poses[taken], measured.covariances[taken] / novelty, trust)
         weights = old.weights * np.exp(novelty * log_ratios.clip(MISS))
 
         # A measurement also starts a hypothesis: for a camera that was elsewhere, or whose motion slipped. A slip
@@ -110,22 +98,30 @@ class MixtureFilter:
         odds = SLIP * novelty * ((apart < self.reach) & (gains > 0)) * (1 - np.exp(agreement)) * np.exp(gains)
         slipped = odds / (1 + odds.sum(1, keepdims=True))
         weights *= 1 - slipped.sum(1)
-        born = novelty * self._elsewhere * ON_THE_MAP / self._places * np.exp(tempered)
+        born = novelty * self._elsewhere * self._on_the_map / self._places * np.exp(tempered)
+        self._on_the_map = max(STILL_ON_THE_MAP, self._on_the_map * OVERLOOKED**novelty)
         born += old.weights @ slipped * np.exp(novelty * measured.log_ratios)
         new = _peaks(measured.poses, born, self.reach / 2)
-        parts = (poses, measured.poses[new]), (covariances, measured.covariances[new]), (weights, born[new])
-        self.hypotheses = _merged(Hypotheses(*map(np.concatenate, parts)))
-        self.weigh(np.ones(len(self.hypotheses.weights)))
+        self._keep(updated.weighed(weights), Hypotheses.of(measured.poses[new], measured.covariances[new], born[new]))
 
-    def weigh(self, likelihoods: Array) -> None:
-        """Take in a sensor's likelihood at each hypothesis, over that of anywhere else."""
-        old = self.hypotheses
-        total = float(old.weights @ likelihoods) + self._elsewhere
-        weighed = Hypotheses(old.poses, old.covariances, old.weights * likelihoods / total)
-        order = np.argsort(-weighed.weights, kind="stable")[
-            : min(MAX_HYPOTHESES, (weighed.weights > MIN_JUMP / 1e3).sum())
-        ]
-        self.hypotheses, self._elsewhere = weighed.take(order), self._elsewhere / total
+    def sense(self, reading: Reading, seconds: float, may_start: bool) -> None:
+        """Take in a sensor's reading, so long after its last. Hypotheses that it contradicts keep their poses."""
+        old, novelty = self.hypotheses, self.motion.novelty if self.motion else 0.0
+        likelihoods = reading.likelihoods(old.poses, old.covariances, FAULTY)
+        sensed = old.sensed(reading, seconds).weighed(old.weights * likelihoods ** (NEWS * novelty))
+        # A camera at none of the hypotheses is where a sound GPS says, on the map or not.
+        share = (1 - FAULTY) * max(self._unsensed, min(1.0, novelty) / 2) if may_start else 0.0
+        born = Hypotheses.at(reading, share * self._elsewhere)
+        self._elsewhere, self._unsensed = self._elsewhere * (1 - share), 0.0 if may_start else self._unsensed
+        self._keep(sensed, born)
+
+    def _keep(self, old: Hypotheses, born: Hypotheses) -> None:
+        """The likeliest of these, with weights that are chances again."""
+        merged = old.joined(born).merged()
+        total = float(merged.weights.sum()) + self._elsewhere
+        weights = merged.weights / total
+        order = np.argsort(-weights, kind="stable")[: min(MAX_HYPOTHESES, (weights > MIN_JUMP / 1e3).sum())]
+        self.hypotheses, self._elsewhere = merged.weighed(weights).take(order), self._elsewhere / total
 
     def _at_likeliest(self) -> Array:
         poses = self.hypotheses.poses
@@ -147,18 +143,3 @@ def _peaks(poses: Array, weights: Array, radius: float) -> Array:
     order = np.argsort(-weights)[: 10 * MAX_BIRTHS]
     places = poses[order, 0] + 1j * poses[order, 1]
     return np.asarray(order[~np.tril(abs(places[:, None] - places) < radius, -1).any(1)][:MAX_BIRTHS])
-
-
-def _merged(hypotheses: Hypotheses) -> Hypotheses:
-    """With each one's weight given to a likelier one that says the same."""
-    ranked = hypotheses.take(np.argsort(-hypotheses.weights, kind="stable"))
-    poses, covariances, count = ranked.poses, ranked.covariances, len(ranked.weights)
-    later, earlier = np.tril_indices(count, -1)
-    offsets, spread = difference(poses[later], poses[earlier]), covariances[later] + covariances[earlier]
-    close = np.flatnonzero(offsets[:, 0] ** 2 + offsets[:, 1] ** 2 < GATE * (spread[:, 0, 0] + spread[:, 1, 1]))
-    close = close[mahalanobis(offsets[close], spread[close]) < GATE]
-    owner = np.arange(count)
-    for index, likelier in zip(later[close].tolist(), earlier[close].tolist(), strict=True):
-        if owner[index] == index and owner[likelier] == likelier:
-            owner[index] = likelier
-    return Hypotheses(poses, covariances, np.bincount(owner, ranked.weights, count))

@@ -34,7 +34,9 @@ class Calibration:
 
     def coarse_log_ratios(self, z_scores: Array) -> Array:
         tail = self.z_exponent * np.log(np.maximum(z_scores / self.tail_z, 1))
-        bulk = np.interp(z_scores, (*CHANCE_Z, self.tail_z), (MISS, 0, self.tail_log_ratio))
+        bulk = np.interp(
+            np.log(np.maximum(z_scores, 1)), np.log([*CHANCE_Z, self.tail_z]), (MISS, 0, self.tail_log_ratio)
+        )
         return np.asarray(np.minimum(bulk + tail, MAX_LOG_RATIO))
 
     def fine_log_ratio(self, fit: FineFit) -> float:

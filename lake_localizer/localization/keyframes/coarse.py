@@ -19,6 +19,7 @@ MIN_COSINE = 0.15  # the best of nine chance matches is about this
 MIN_MATCHES = 20
 PATCH_NOISE = 0.012  # radians, for a perfect match: a fifth of a patch
 PRIOR_SIGMAS = np.array([3.0, 3.0, 0.1, 0.015, 0.015, 0.3])  # metres and radians: the water level, and waves
+HANDHELD_SIGMAS = np.array([3.0, 3.0, 0.1, 0.1, 0.1, 0.3])  # for a camera whose tilt is not known
 CORRELATED = 3.0  # neighbouring patches and keyframes, which make the same error
 ON_TARGET = 0.6  # patches from the expected place
 ON_TARGET_BY_CHANCE, ON_TARGET_AT_BEST = (2 * ON_TARGET / 3) ** 2, 0.8
@@ -44,7 +45,14 @@ def nearest_views(keyframes: KeyframeMap, pose: Array, among: Array, scores: Arr
 
 
 def fit_patches(
-    query: Array, optics: Optics, start: Pose3, keyframes: KeyframeMap, views: Array, matcher: Matcher, rounds: int
+    query: Array,
+    optics: Optics,
+    start: Pose3,
+    keyframes: KeyframeMap,
+    views: Array,
+    matcher: Matcher,
+    rounds: int,
+    prior: Array = PRIOR_SIGMAS,
 ) -> CoarseFit | None:
     points, view, patch = keyframes.patch_points(views)
     if len(view) < MIN_MATCHES:
@@ -58,7 +66,7 @@ def fit_patches(
         if (good := peaks > MIN_COSINE).sum() < MIN_MATCHES:
             return None
         used, pixels, peaks = visible[good], pixels[good], peaks[good]
-        solved = solve_pnp(start, PRIOR_SIGMAS, points.take(used), optics.unproject(pixels), PATCH_NOISE / peaks, 3)
+        solved = solve_pnp(start, prior, points.take(used), optics.unproject(pixels), PATCH_NOISE / peaks, 3)
         # Chance matches scatter evenly around the expected cells. They confirm any start, so they add no certainty.
         on_target = (abs(pixels * GRID - cells[used]) < ON_TARGET).all(1)
         share = (np.average(on_target, weights=peaks**2) - ON_TARGET_BY_CHANCE) / (

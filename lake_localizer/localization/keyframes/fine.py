@@ -43,9 +43,15 @@ def best_views(keyframes: KeyframeMap, pose: Array, among: Array) -> Array:
 
 
 def fit_corners(
-    picture: flow.Picture, optics: Optics, start: Pose3, keyframes: KeyframeMap, views: Array, rough: bool
+    picture: flow.Picture,
+    optics: Optics,
+    start: Pose3,
+    keyframes: KeyframeMap,
+    views: Array,
+    rough: bool,
+    effort: int = 1,
 ) -> FineFit | None:
-    """Try the `views` in turn. A `rough` start may be a tenth of the image off."""
+    """Try the `views` in turn. A `rough` start may be a tenth of the image off. `effort` multiplies the fits."""
     fits: list[FineFit] = []
     parts: list[_Matches] = []
     fit, sought = None, 0
@@ -60,7 +66,11 @@ def fit_corners(
         # Keyframes that show few corners are solved together, and the others each alone.
         if fit and len(fit.pixels) >= 2 * MIN_INLIERS:
             fits, parts, fit = [*fits, fit], [], None
-        if len(fits) == FITS or sought >= MAX_SOUGHT or (sought >= MAX_SOUGHT / 6 and not (fit or fits)):
+        if (
+            len(fits) == effort * FITS
+            or sought >= effort * MAX_SOUGHT
+            or (sought >= MAX_SOUGHT / 6 and not (fit or fits))
+        ):
             break
     fits = fits or ([fit] if fit and len(fit.pixels) >= MIN_INLIERS else [])
     return _mean(fits) if fits else None

@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 from lake_localizer.core.pose import Array, wrap
 from lake_localizer.geometry.optics import Optics
 from lake_localizer.geometry.se3 import Points, Pose3
+from lake_localizer.localization.keyframes.encoder import ROWS
 from lake_localizer.localization.keyframes.flow import Picture
 from lake_localizer.localization.model import Blobs
 
@@ -46,6 +47,14 @@ class KeyframeMap:
         known = np.isfinite(ordered).sum(1)
         medians = (ordered[np.arange(len(known)), known // 2] / self.scales).clip(1e-2)
         return np.asarray(np.where(known >= MIN_DEPTHS, medians, np.nan))
+
+    @cached_property
+    def row_weights(self) -> Array:
+        """For a search, with a mean of 1. Rows that seldom have depths show water or sky, which look alike anywhere."""
+        sample = self.points[:: len(self.points) // 500 + 1, :, 2]
+        shares = np.isfinite(sample).reshape(len(sample), ROWS, -1).mean((0, 2))
+        weights = np.minimum(1, (shares + 1e-3) / (np.median(shares) + 1e-3)) ** 4
+        return np.asarray(weights / weights.mean(), np.float32)
 
     @cached_property
     def corner_counts(self) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lake_localizer.core.pose import Array, moved
-from lake_localizer.geometry.gaussians import blend, difference, fuse
+from lake_localizer.geometry.gaussians import blend, difference, fuse, turned
 from lake_localizer.geometry.optics import Optics
 from lake_localizer.geometry.se3 import Pose3
 from lake_localizer.localization.filter.mixture import Measurements
@@ -19,6 +19,8 @@ from lake_localizer.localization.keyframes.zoom import Query
 
 FINE_KEYFRAMES = 8
 MISPLACED = 0.25  # an inlier share under this, where the whole image matches well, shows that the start was too far off
+# As a share of the depth. The whole image says only that its zoom is about right, and must not hold a track at that.
+DISTANCE_SIGMA = 0.3
 FINE_Z, FINE_COSINE = 10.0, 0.14  # corners seldom hold where the patches score less in both
 
 
@@ -29,6 +31,8 @@ class Sight:
     picture: Picture
     optics: Optics | None  # None without a lens, or on a map without depths
     attitude: Array  # tilt and roll, as far as they are known
+    mounted: bool  # whether the mount gives them; if not, each fit must find them
+    effort: int = 1  # of the fine stage
 
     def camera(self, pose: Array) -> Pose3:
         return Pose3.of(pose, *self.attitude)
@@ -68,7 +72,7 @@ class Locator:
         views = fine.best_views(keyframes, start.planar, keyframes.around(start.planar, 4 * self.reach))
         first = views[keyframes.surveys[views] == keyframes.surveys[like]][:1]
         views = np.append(first, views[~np.isin(views, first)])[:FINE_KEYFRAMES]
-        if not (fit := fine.fit_corners(sight.picture, sight.optics, start, keyframes, views, rough)):
+        if not (fit := fine.fit_corners(sight.picture, sight.optics, start, keyframes, views, rough, sight.effort)):
             return None
         covariances, log_ratio = self.calibration.fine_covariances(fit), self.calibration.fine_log_ratio(fit)
         return Located(fit.camera.planar, *covariances, log_ratio, fit.keyframe, fit)
@@ -115,10 +119,12 @@ class Locator:
         located = Located(*mean, mean.covariance / 2, log_ratio, int(found.keyframes[here][z_scores.argmax()]))
         if not sight.optics:
             return located
-        start = sight.camera(np.array([*pose[:2], mean.pose[2], pose[3]]))
+        attitude = sight.attitude if sight.mounted or tracked else keyframes.attitudes[located.keyframe]
+        start = Pose3.of(np.array([*pose[:2], mean.pose[2], pose[3]]), *attitude)
         views = coarse.nearest_views(keyframes, moved(pose, (-query.lead, 0, 0)), found.keyframes, found.cosines)
         optics, rounds = Optics(query.lens or sight.optics.lens), 1 if tracked else 2
-        fit = coarse.fit_patches(query.descriptors, optics, start, keyframes, views, self.matcher, rounds)
+        prior = coarse.PRIOR_SIGMAS if sight.mounted else coarse.HANDHELD_SIGMAS
+        fit = coarse.fit_patches(query.descriptors, optics, start, keyframes, views, self.matcher, rounds, prior)
         if tracked and z_scores.max() > FINE_Z and (not fit or fit.inlier_share < MISPLACED):
             return self._fit(sight, query, found, here, mean.pose, False, try_corners)
         if fit:
@@ -128,6 +134,10 @@ class Locator:
                 mean.covariance / 2 / (1.05 - fit.inlier_share) ** 2,
                 difference(fit.camera.planar, mean.pose),
             )
+            if tracked:
+                whole = whole + turned(
+                    np.diag([(DISTANCE_SIGMA / keyframes.inverse_depths[fit.keyframe]) ** 2, 0, 0]), pose[3]
+                )
             located = Located(
                 *fuse(mean.pose, whole, offset * (1, 1, 0, 1), covariance), shared, log_ratio, fit.keyframe, fit
             )

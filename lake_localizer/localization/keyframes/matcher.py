@@ -8,7 +8,7 @@ import numpy as np
 
 from lake_localizer.core.pose import Array
 from lake_localizer.core.settings import Runtime
-from lake_localizer.localization.keyframes.encoder import COLUMNS, DIMENSIONS, PRODUCT_GRAPH, ROWS, SCALE, ZERO
+from lake_localizer.localization.keyframes.encoder import COLUMNS, DIMENSIONS, LIMIT, PRODUCT_GRAPH, ROWS, SCALE, ZERO
 from lake_localizer.localization.sessions import Graph
 
 MAX_DOWN, MAX_RIGHT = 1, 5
@@ -16,16 +16,21 @@ SHIFTS = np.array(list(product(range(-MAX_DOWN, MAX_DOWN + 1), range(-MAX_RIGHT,
 _OVERLAPS = ((ROWS - abs(SHIFTS[:, 0])) * (COLUMNS - abs(SHIFTS[:, 1]))).astype(np.float32)
 _DIVISORS = _OVERLAPS * SCALE**2
 BATCH = 128
+EVEN_ROWS = np.ones(ROWS, np.float32)
 
 
 class Matcher:
     def __init__(self, folder: Path, runtime: Runtime) -> None:
         self._product = Graph(folder / PRODUCT_GRAPH, runtime)
 
-    def grids(self, query: Array, descriptors: Array, chosen: Array) -> tuple[Array, Array]:
+    def grids(
+        self, query: Array, descriptors: Array, chosen: Array, row_weights: Array = EVEN_ROWS
+    ) -> tuple[Array, Array]:
         """For each chosen keyframe: its mean cosine at the best shift, and how many columns right the query has it."""
         padded = np.zeros((ROWS + 2 * MAX_DOWN, COLUMNS + 2 * MAX_RIGHT, DIMENSIONS), np.int8)
-        padded[MAX_DOWN:-MAX_DOWN, MAX_RIGHT:-MAX_RIGHT] = _signed(query)
+        padded[MAX_DOWN:-MAX_DOWN, MAX_RIGHT:-MAX_RIGHT] = np.rint(_signed(query) * row_weights[:, None, None]).clip(
+            -LIMIT, LIMIT
+        )
         windows = np.lib.stride_tricks.sliding_window_view(padded, query.shape)
         shifted = cv2.transpose(windows.reshape(len(SHIFTS), -1))
         batches = (descriptors[chosen[start : start + BATCH]] for start in range(0, len(chosen), BATCH))

@@ -12,7 +12,8 @@ from lake_localizer.geometry.gaussians import levered
 from lake_localizer.geometry.optics import Optics
 from lake_localizer.geometry.rotations import angles_of
 from lake_localizer.geometry.se3 import Points, Pose3
-from lake_localizer.localization.filter.mixture import Hypotheses, Measurements, MixtureFilter, Motion
+from lake_localizer.localization.filter.hypotheses import Hypotheses
+from lake_localizer.localization.filter.mixture import Measurements, MixtureFilter, Motion
 from lake_localizer.localization.keyframes import coarse, fine, flow, odometry
 from lake_localizer.localization.keyframes.calibration import Calibration
 from lake_localizer.localization.keyframes.encoder import (
@@ -40,6 +41,7 @@ CLEARLY = 1.25  # times the z-score, for another zoom to be believed
 SWING = 0.1  # radians of pan between two frames that explain why the one does not follow on from the other
 BREAK_JUMP = 0.5  # the chance that the camera is elsewhere, if an image does not follow on from the last
 FINE_VIEW, COARSE_VIEW = 0.02, 0.06  # radians that the scene moves before that stage runs again
+SINGLE_EFFORT = 3  # a frame on its own is fitted to more keyframes, since no filter averages their errors
 FINE_RETRIES = 20  # looks after which corners that have failed are tried only where the patches match well
 # By where the odometry's depths come from: the share by which they are off, each and all together, and the share by
 # which its tilt and roll, which drift the more the worse they are, are drawn to the mount's at each look.
@@ -49,7 +51,7 @@ FINE_DEPTHS, MAP_DEPTHS, USUAL_DEPTHS = (0.02, 0.02, 0.0), (1.0, 0.03, 0.1), (1.
 
 class KeyframeMethod(Method):
     def __init__(self, model: Model, runtime: Runtime) -> None:
-        super().__init__(model)
+        super().__init__(model, runtime)
         cv2.setNumThreads(1)  # its threads gain nothing on images this small, and fight those of ONNX Runtime
         self.keyframes = KeyframeMap.read(model.array)
         self.encoder, self._projection = open_encoder(model.path, runtime), Projection(model.path)
@@ -59,6 +61,7 @@ class KeyframeMethod(Method):
         self._blur = self.manifest.figures["view_blur_m"]
         self.reach = max(self.reach, 3 * self._blur, 0.6 / (self._inverse_depth or np.inf))
         self._locator = Locator(self.keyframes, self.matcher, Calibration(**self.manifest.calibration), self.reach)
+        self._usual_attitude = np.median(self.keyframes.attitudes, 0)
         self._has_yaws = bool(np.isfinite(model.poses[:, 3]).all())
         self.forget()
 
@@ -68,7 +71,7 @@ class KeyframeMethod(Method):
 
     def forget(self) -> None:
         self._odometry, self._searches, self._since_fine = odometry.Odometry(), 0, FINE_RETRIES
-        self._levelling = 1.0
+        self._levelling, self._attitude = 1.0, self._usual_attitude  # the latter stands in for an unknown tilt
         self._keyframe: int | None = None  # the last that was matched
 
     def track(self, frame: Frame, picture: flow.Picture, belief: MixtureFilter, coasting: Motion) -> Observation | None:
@@ -96,12 +99,15 @@ class KeyframeMethod(Method):
         # Update, and give the odometry this frame to measure from.
         belief.update(measured)
         self._keyframe, self._since_fine = located.keyframe, 0 if located.is_fine else self._since_fine + 1
+        held = located.fit if belief.certainty > 0.5 else None
+        self._attitude = np.array(angles_of(held.camera.rotation)[1:]) if held else self._usual_attitude
         if optics:
             self._anchor(frame, sight, belief, located)
         return self._observation(located, measured)
 
     def observe(self, frame: Frame, picture: flow.Picture) -> Observation:
-        return self._observation(*self._search(frame, self._sight(frame, picture), None))
+        sight = replace(self._sight(frame, picture), effort=SINGLE_EFFORT)
+        return self._observation(*self._search(frame, sight, None))
 
     def describe(self, pixels: Array, coverage: Array | None = None) -> Array:
         return self._projection(self.encoder(pixels), seen_patches(coverage))
@@ -114,16 +120,19 @@ class KeyframeMethod(Method):
 
     def optics(self, frame: Frame) -> Optics | None:
         """For an upright frame, with level rays. A map without yaws has no geometry."""
-        return Optics(frame.lens, frame.mount.tilt) if frame.lens and frame.mount and self._has_yaws else None
+        return Optics(frame.lens, self._tilt(frame)) if frame.lens and self._has_yaws else None
+
+    def _tilt(self, frame: Frame) -> float:
+        return frame.mount.tilt if frame.mount and np.isfinite(frame.mount.tilt) else float(self._attitude[0])
 
     def _geometry(self, frame: Frame) -> Optics | None:
         return Optics(frame.lens) if frame.lens and self._inverse_depth else None
 
     def _sight(self, frame: Frame, picture: flow.Picture) -> Sight:
-        mounted = np.array([frame.mount.tilt if frame.mount else 0.0, 0.0])
-        followed = np.array(angles_of(self._odometry.camera.rotation)[1:]) if self._odometry.camera else mounted
-        attitude = followed + self._levelling * (mounted - followed)
-        return Sight(picture, self._geometry(frame), attitude)
+        mounted = bool(frame.mount and np.isfinite(frame.mount.tilt))
+        usual = np.array([self._tilt(frame), 0.0]) if mounted else self._attitude
+        followed = np.array(angles_of(self._odometry.camera.rotation)[1:]) if self._odometry.camera else usual
+        return Sight(picture, self._geometry(frame), followed + self._levelling * (usual - followed), mounted)
 
     def _search(self, frame: Frame, sight: Sight, belief: MixtureFilter | None) -> tuple[Located, Measurements]:
         """The leading fit, and all measurements. Without a belief, the whole map is searched."""
@@ -161,7 +170,7 @@ class KeyframeMethod(Method):
         return leading, measured
 
     def _scores(self, frame: Frame, steps: int, depth: float, near: Array, sample: Array) -> tuple[Query, Candidates]:
-        frame, lead = zoomed(frame, steps), lead_of(steps, depth)
+        frame, lead = zoomed(frame, steps, self._tilt(frame)), lead_of(steps, depth)
         query = Query(self.describe(frame.image.decode(IMAGE_SIZE), frame.coverage), frame.lens, lead)
         found = search(query.descriptors, self.optics(frame), self.keyframes, near, sample, self.matcher, self._blur)
         if not lead:
@@ -204,5 +213,7 @@ class KeyframeMethod(Method):
 
     def _observation(self, located: Located, measured: Measurements) -> Observation:
         shared = located.shared_covariance + self.keyframes.covariances[located.keyframe]
-        matches = located.fit.matches if located.fit else None
-        return Observation(measured, shared, "fine" if located.is_fine else "coarse", located.keyframe, matches)
+        source = "fine" if located.is_fine else "coarse"
+        if not (fit := located.fit):
+            return Observation(measured, shared, source, located.keyframe)
+        return Observation(measured, shared, source, located.keyframe, fit.matches, angles_of(fit.camera.rotation)[1:])

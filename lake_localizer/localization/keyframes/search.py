@@ -43,7 +43,7 @@ def search(
     Without depths, a keyframe says no more than that the camera is within about `blur` of it.
     """
     chosen = np.union1d(near, sample).astype(int)
-    cosines, shifts = matcher.grids(query, keyframes.descriptors, chosen)
+    cosines, shifts = matcher.grids(query, keyframes.descriptors, chosen, keyframes.row_weights)
     chance = cosines[np.searchsorted(chosen, sample)]
     low, middle, high = np.percentile(chance, [16, 50, 84])
     spread = np.clip((high - low) / 2, 0.005, CHANCE_SPREAD) if len(chance) >= 30 else CHANCE_SPREAD

@@ -39,11 +39,11 @@ def lead_of(steps: int, depth: float) -> float:
     return depth * (1 - ZOOM_STEP**steps) if steps else 0.0
 
 
-def zoomed(frame: Frame, steps: int) -> Frame:
+def zoomed(frame: Frame, steps: int, tilt: float) -> Frame:
     """About the horizon, which stays in place as a camera moves ahead."""
-    if not (steps and frame.lens and frame.mount):
+    if not (steps and frame.lens):
         return frame
     lens, zoom = frame.lens, ZOOM_STEP**steps
-    horizon = float(np.clip(lens.cy + lens.fy * math.tan(frame.mount.tilt), 0, lens.height))
+    horizon = float(np.clip(lens.cy + lens.fy * math.tan(tilt), 0, lens.height))
     view = replace(lens, fx=zoom * lens.fx, fy=zoom * lens.fy, cy=horizon + zoom * (lens.cy - horizon))
     return upright(frame, view)

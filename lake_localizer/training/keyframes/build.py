@@ -15,7 +15,8 @@ from lake_localizer.localization.keyframes import encoder
 from lake_localizer.localization.keyframes.matcher import Matcher
 from lake_localizer.localization.keyframes.search import spread_over
 from lake_localizer.localization.model import FORMAT_VERSION, Manifest, Model, checksum
-from lake_localizer.training.cache import Cache, fingerprint
+from lake_localizer.training.cache import Cache, cache_beside, fingerprint
+from lake_localizer.training.job import Job
 from lake_localizer.training.keyframes import graphs
 from lake_localizer.training.keyframes.encoding import encode_survey
 from lake_localizer.training.keyframes.survey_map import survey_map
@@ -23,13 +24,18 @@ from lake_localizer.training.labels import Labelled, by_date
 from lake_localizer.training.mapping.evidence_fit import fit_calibration
 from lake_localizer.training.mapping.links import link
 from lake_localizer.training.mapping.migration import store_of_format_1
-from lake_localizer.training.mapping.placement import place
+from lake_localizer.training.mapping.placement import place, routes
 from lake_localizer.training.mapping.store import Keyframes, Store
 from lake_localizer.training.mapping.verdicts import judge
 
 WHITENING_GRIDS = 1500
 SAME_VIEW = 0.3  # cosine
 BLANK = "none of its images can be decoded and shows anything"
+
+
+def train_keyframes(job: Job) -> None:
+    with cache_beside(job.out) as cache, job.model_folder() as folder:
+        build(folder, job.manifest, job.labelled, cache, None)
 
 
 def build(folder: Path, manifest: Manifest, labelled: list[Labelled], cache: Cache, base: Model | None) -> None:
@@ -108,6 +114,7 @@ def _finish(folder: Path, manifest: Manifest, store: Store, matcher: Matcher) ->
         "view_blur_m": max(manifest.spacing, _view_blur(keyframes, matcher)),
     }
     placement.store.save(folder)
+    np.save(folder / "routes.npy", routes(placement))
 
 
 def _original_of(new: Array, nodes: Array) -> int | None:

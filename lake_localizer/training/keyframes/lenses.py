@@ -39,7 +39,13 @@ def _estimate(labelled: Labelled, known: list[Lens], spacing: float) -> Lens | N
     if len(sizes) != 1:
         return None
     (size,), tracks = sizes, tracker.tracks()
-    fit = partial(fit_lens, tracks, labelled.cameras[kept], np.array(tilts), labelled.sigmas()[kept, 1])
+    fit = partial(
+        fit_lens,
+        tracks,
+        labelled.cameras[kept],
+        np.nan_to_num(labelled.attitudes(np.array(kept), np.array(tilts))),
+        labelled.sigmas()[kept, 1],
+    )
     # Cameras, points and lens must all move together, so the adjustment stays near its start.
     alike = [lens.resized(size) for lens in dict.fromkeys(known) if lens.fits(size) and lens.model == "plumb_bob"]
     starts = [*alike, *(usual_lens(size, focal) for focal in FOCALS)]

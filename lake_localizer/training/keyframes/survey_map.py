@@ -9,18 +9,22 @@ from lake_localizer.core.pose import SECOND, Array
 from lake_localizer.geometry.lens import Lens
 from lake_localizer.geometry.optics import Optics
 from lake_localizer.geometry.rotations import angles_of
+from lake_localizer.geometry.se3 import Pose3
 from lake_localizer.localization.keyframes.encoder import GRID, PATCH_CENTRES
 from lake_localizer.localization.keyframes.keyframe_map import CORNERS
 from lake_localizer.localization.model import Blobs, TrainingSurvey
 from lake_localizer.training.labels import Labelled
 from lake_localizer.training.mapping.bending import bent
+from lake_localizer.training.mapping.bundle import SWAY
 from lake_localizer.training.mapping.graph import followed
 from lake_localizer.training.mapping.lag import find_lag, labels_at
 from lake_localizer.training.mapping.lens_fit import fit_lens, most_turning
-from lake_localizer.training.mapping.reconstruction import Reconstruction, reconstruct
+from lake_localizer.training.mapping.levelling import usual_attitude
+from lake_localizer.training.mapping.reconstruction import Reconstruction, anchored, reconstruct
 from lake_localizer.training.mapping.store import NODE, Keyframes, Store
 from lake_localizer.training.mapping.tracks import Tracks
 
+LISTED_SIGMA_M = 0.02  # of a pose from a depth camera, as that of its colour camera
 PATCH_REACH = 1.3  # patches within which a corner lends a patch its depth
 
 
@@ -28,14 +32,15 @@ def survey_map(
     array: Callable[[str], Array], descriptors: Array, labelled: Labelled, number: int, record: TrainingSurvey
 ) -> Store:
     """`array` reads what `encode_survey` wrote. The lag and the check of the lens go into the record's figures."""
-    rows, tilts = array("rows"), array("tilts")
+    given = labelled.attitudes(rows := array("rows"), array("tilts"))
+    attitudes = np.nan_to_num(given)
     count, tracks = len(rows), Tracks(*(array(f"track_{name}") for name in ("keyframes", "points", "pixels")))
     nodes = np.zeros(count, NODE)
     nodes["survey"], nodes["stamp"], nodes["label"] = number, labelled.stamps[rows], labelled.cameras[rows]
     nodes["sigmas"], nodes["brightness"] = labelled.sigmas()[rows], array("brightness")
     keyframes = Keyframes(
         poses=nodes["label"].copy(),
-        attitudes=np.column_stack([tilts, np.zeros(count)]),
+        attitudes=attitudes.copy(),
         covariances=np.zeros((count, 3, 3)),
         scales=np.ones(count),
         surveys=nodes["survey"].copy(),
@@ -49,20 +54,26 @@ def survey_map(
     )
     if len(tracks.points) and (lens := labelled.view):
         sensors, height = labelled.survey.reference().sensors, float(np.median(array("heights")))
-        found = _reconstructed(nodes, tracks, tilts, lens, height)
+        listed = labelled.survey.reference().attitudes is not None
+        found = (_anchored if listed else _reconstructed)(nodes, tracks, attitudes, lens, height)
+        for _ in range(2 if np.isnan(given).any() else 0):
+            level = usual_attitude(found.cameras, nodes["label"], followed(nodes))
+            if abs(level - attitudes).max() > SWAY / 2:
+                attitudes[:] = keyframes.attitudes[:] = level
+                found = _reconstructed(nodes, tracks, attitudes, lens, height)
         if sensors:
             record.figures["lag_s"] = _remove_lag(nodes, labelled)
         has_headings = "compass" in sensors or not sensors
         nodes["bent"] = bent(nodes, has_headings)
         if has_headings and nodes["bent"].any():
-            found = _reconstructed(nodes, tracks, tilts, lens, height)
+            found = _reconstructed(nodes, tracks, attitudes, lens, height)
         record.figures["bent"] = float(nodes["bent"].mean())
         _add_geometry(keyframes, found, lens)
         stretch = most_turning(nodes["label"])
         part = (
             tracks.between(stretch.start, stretch.stop),
             nodes["label"][stretch],
-            tilts[stretch],
+            attitudes[stretch],
             nodes["sigmas"][stretch, 1],
         )
         if not record.lens_estimated and lens.model == "plumb_bob" and (fit := fit_lens(*part, lens, rounds=2)):
@@ -72,10 +83,20 @@ def survey_map(
     return Store.of(nodes, keyframes.take(tied | labelled.aimed[rows]))
 
 
-def _reconstructed(nodes: Array, tracks: Tracks, tilts: Array, lens: Lens, height: float) -> Reconstruction:
+def _reconstructed(nodes: Array, tracks: Tracks, attitudes: Array, lens: Lens, height: float) -> Reconstruction:
     """It also fills in the nodes' odometry."""
-    found = reconstruct(tracks, nodes["label"], tilts, lens, height, nodes["bent"] & np.isfinite(nodes["sigmas"][:, 1]))
+    found = reconstruct(
+        tracks, nodes["label"], attitudes, lens, height, nodes["bent"] & np.isfinite(nodes["sigmas"][:, 1])
+    )
     nodes["odometry"], nodes["shared"] = [camera.planar[[0, 1, 3]] for camera in found.cameras], found.shared
+    return found
+
+
+def _anchored(nodes: Array, tracks: Tracks, attitudes: Array, lens: Lens, height: float) -> Reconstruction:
+    """For labels with all six degrees of freedom, which are then their own odometry."""
+    cameras = [Pose3.of(label, *angles) for label, angles in zip(nodes["label"], attitudes, strict=True)]
+    found = anchored(tracks, cameras, np.tile(LISTED_SIGMA_M**2 * np.eye(3), (len(nodes), 1, 1)), lens, height)
+    nodes["odometry"], nodes["shared"] = nodes["label"][:, [0, 1, 3]], found.shared
     return found
 
 
@@ -105,9 +126,9 @@ def _remove_lag(nodes: Array, labelled: Labelled) -> float:
         labelled.cameras[order],
         3 * max(labelled.survey.settings.gps.max_gap_s, np.median(np.diff(times)) if len(times) > 1 else 0),
     )
-    lag = find_lag(
-        at, nodes["odometry"], followed(nodes), times, labels, "compass" in labelled.survey.reference().sensors
-    )
+    reference = labelled.survey.reference()
+    compass, expected = "compass" in reference.sensors, reference.clock_estimated
+    lag = find_lag(at, nodes["odometry"], followed(nodes), times, labels, compass, expected)
     later, earlier = (labels_at(at + lag + half, times, labels, gap)[:, :2] for half in (0.5, -0.5))
     nodes["velocity"] = np.nan_to_num(later - earlier)
     if lag:

@@ -9,13 +9,14 @@ from lake_localizer.localization.keyframes.calibration import CHANCE_Z, Calibrat
 from lake_localizer.localization.keyframes.fine import MIN_INLIERS
 from lake_localizer.training.mapping.placement import Placement
 
+RIGHT_SPAN = 4.0  # the highest z-scores of right matches over the lowest, within one season
 PRIOR_SAMPLES = 20  # the defaults count as so many
 MEDIAN_CHI2 = 2.366  # of three degrees of freedom
 
 
 def fit_calibration(placement: Placement) -> dict[str, float]:
-    """Wrong matches look alike in any season, so their tails are fitted. Right ones do not: their z-scores are taken
-    to be log-uniform, from chance up to the map's own, so that a season that the map has not seen still counts."""
+    """Wrong matches' tails are fitted. Right ones depend on the season, so their z-scores are taken to be log-uniform
+    about whatever is seen, and a season that the map has not seen still counts."""
     matches, usual = placement.store.matches, Calibration()
     wrong, right = matches[~matches["right"]], matches[matches["right"]]
     fitted = {}
@@ -25,11 +26,10 @@ def fit_calibration(placement: Placement) -> dict[str, float]:
         above = wrong["z_score"][wrong["z_score"] > tail_z]
         exponent = _pareto_exponent(above / tail_z, usual.z_exponent)
         chance = -np.log1p(-(len(above) + 1) / (len(wrong) + 2)) / np.median(wrong["places"])
-        span = np.log(max(float(np.quantile(right["z_score"], 0.9)), 4 * CHANCE_Z[1]) / CHANCE_Z[0])
         fitted = {
             "tail_z": tail_z,
             "z_exponent": exponent,
-            "tail_log_ratio": max(0.5, -np.log(chance * exponent * span)),
+            "tail_log_ratio": max(0.5, -np.log(chance * exponent * np.log(RIGHT_SPAN))),
         }
         held = wrong["inliers"][wrong["inliers"] >= MIN_INLIERS]
         fitted["inlier_exponent"] = _pareto_exponent(held / MIN_INLIERS, usual.inlier_exponent)

@@ -8,6 +8,7 @@ from lake_localizer.core.track import interpolate
 LAGS_S = np.arange(-300, 301) / 10
 STEPS = 4  # keyframes over which a move is measured
 MIN_MOVES = 30
+MIN_INSIDE = 0.8  # the share of the moves that must stay within the survey at a lag
 CONVINCING = 0.5  # the share of the disagreement that a lag may leave
 
 
@@ -16,8 +17,13 @@ def labels_at(at: Array, times: Array, labels: Array, max_gap_s: float) -> Array
     return np.column_stack(list(columns))
 
 
-def find_lag(at: Array, odometry: Array, followed: Array, times: Array, labels: Array, compass: bool) -> float:
-    """Seconds; 0 unless it is plain. `at` and `odometry` are the keyframes', `times` and `labels` all frames'."""
+def find_lag(
+    at: Array, odometry: Array, followed: Array, times: Array, labels: Array, compass: bool, expected: bool = False
+) -> float:
+    """Seconds; 0 unless it is plain or `expected`.
+
+    `at` and `odometry` are the keyframes', and `times` and `labels` all frames'.
+    """
     segments = np.cumsum(~followed)
     starts = np.flatnonzero(segments[2 * STEPS :] == segments[: -2 * STEPS])
     starts = starts[(at[starts] + LAGS_S[0] / 3 > times[0]) & (at[starts + 2 * STEPS] + LAGS_S[-1] / 3 < times[-1])]
@@ -29,10 +35,15 @@ def find_lag(at: Array, odometry: Array, followed: Array, times: Array, labels: 
 
     def disagreement(lag: float) -> float:
         """In how each move differs from the one before, which no scale, rotation or slow drift changes."""
+        inside = (at[three[0]] + lag >= times[0]) & (at[three[2]] + lag <= times[-1])
+        if inside.mean() < MIN_INSIDE:
+            return np.inf
         before, after = np.diff(np.interp(at + lag, times, places)[three], axis=0)
-        moves = np.median(abs(after * first - before * second) / (abs(after * first) + abs(before * second) + 1e-9))
-        turns = np.diff((np.interp(at + lag, times, yaws) - odometry[:, 2])[three[:2]], axis=0)
-        return float(moves * (np.median(abs(wrap(turns))) if compass else 1.0))
+        moves = abs(after * first - before * second) / (abs(after * first) + abs(before * second) + 1e-9)
+        (turns,) = np.diff((np.interp(at + lag, times, yaws) - odometry[:, 2])[three[:2]], axis=0)
+        return float(np.median(moves[inside]) * (np.median(abs(wrap(turns[inside]))) if compass else 1.0))
 
-    costs = np.array([disagreement(lag) for lag in LAGS_S])
-    return float(LAGS_S[costs.argmin()]) if costs.min() < CONVINCING * disagreement(0.0) else 0.0
+    # What matching the clocks leaves is less than one such pair of moves takes.
+    lags = LAGS_S[abs(LAGS_S) <= np.median(at[three[2]] - at[three[0]])] if expected else LAGS_S
+    costs = np.array([disagreement(lag) for lag in lags])
+    return float(lags[costs.argmin()]) if expected or costs.min() < CONVINCING * disagreement(0.0) else 0.0

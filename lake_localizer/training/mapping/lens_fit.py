@@ -47,7 +47,9 @@ def most_turning(labels: Array) -> slice:
     return slice(first, first + STRETCH)
 
 
-def fit_lens(tracks: Tracks, labels: Array, tilts: Array, yaw_sigmas: Array, lens: Lens, rounds: int) -> LensFit | None:
+def fit_lens(
+    tracks: Tracks, labels: Array, attitudes: Array, yaw_sigmas: Array, lens: Lens, rounds: int
+) -> LensFit | None:
     """Bundle adjustment with a free `plumb_bob` lens, from this one. None if the tracks are too few to tell.
 
     The labels' yaws take part: a known turn shows the focal length, which the images alone confuse with distortion.
@@ -55,17 +57,20 @@ def fit_lens(tracks: Tracks, labels: Array, tilts: Array, yaw_sigmas: Array, len
     cameras: list[Pose3] = []
     for gate in GATES[-rounds:]:
         rays, noise = Optics(lens).unproject(tracks.pixels), flow.ray_noise(lens)
-        cameras = cameras or first_guess(tracks, rays, labels, tilts, np.full(len(labels), FREE_SIGMA), noise)
+        cameras = cameras or first_guess(tracks, rays, labels, attitudes, np.full(len(labels), FREE_SIGMA), noise)
         found, good = triangulated(cameras, tracks, rays, noise, gate)
         counts = np.bincount(tracks.keyframes[good], minlength=len(labels))
         if len(labels) < MIN_KEYFRAMES or np.mean(counts >= 2 * flow.MIN_CORNERS) < MIN_FOLLOWED:
             return None
         chosen = tracks.take(longest(tracks, good))
-        bundle, sigma = Bundle(cameras, tilts, np.unique(chosen.points), found.positions), robust_noise(noise * lens.fx)
+        bundle, sigma = (
+            Bundle(cameras, attitudes, np.unique(chosen.points), found.positions),
+            robust_noise(noise * lens.fx),
+        )
         seen = chosen.pixels * lens.size - 0.5, (chosen.keyframes + FIRST_CAMERA).tolist(), chosen.points.tolist()
         for pixel, camera, point in zip(*seen, strict=True):
             bundle.graph.add(gtsam.GeneralSFMFactor2Cal3DS2(pixel, sigma, camera, point, LENS_KEY))
-        bundle.add_turns(labels, tilts, np.clip(TURN_SHARE * yaw_sigmas, MIN_TURN_SIGMA, 10), robust=True)
+        bundle.add_turns(labels, attitudes, np.clip(TURN_SHARE * yaw_sigmas, MIN_TURN_SIGMA, 10), robust=True)
         bundle.values.insert(LENS_KEY, _calibration(lens))
         bundle.graph.add(_prior(lens.size))
         with _quiet():

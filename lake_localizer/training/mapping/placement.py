@@ -7,6 +7,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from lake_localizer.core.pose import Array, wrap
+from lake_localizer.geometry.gaussians import PLANAR
 from lake_localizer.training.mapping import graph
 from lake_localizer.training.mapping.sensor_errors import FLOORS, SensorErrors, sensor_errors
 from lake_localizer.training.mapping.store import Store
@@ -64,6 +65,33 @@ def place(store: Store, with_covariances: bool = True) -> Placement:
         covariances += uniform_filter1d(solution.slips**2, 5)[rows, None, None] * np.diag([0.5, 0.5, 0])
         keyframes = replace(keyframes, covariances=covariances + apart[:, :, None] * apart[:, None])
     return Placement(replace(store, keyframes=keyframes), chosen, solution, links, errors)
+
+
+def routes(placement: Placement) -> Array:
+    """(nodes, 5): the survey and the pose of every node, also of those whose keyframes were thinned out."""
+    nodes, chosen, states = placement.store.nodes, placement.chosen, placement.solution.states
+    labels, segments, numbers = (
+        np.nan_to_num(nodes["label"][:, PLANAR]),
+        np.cumsum(~graph.followed(nodes)),
+        np.arange(len(nodes)),
+    )
+
+    def carried_from(ranks: Array) -> Array:
+        """By the odometry, or else by the labels."""
+        steps = graph.relative(nodes["odometry"], nodes["odometry"][chosen[ranks]])
+        steps[:, :2] *= np.exp(states[ranks, 3:])
+        tied = (segments == segments[chosen[ranks]])[:, None]
+        return np.where(tied, _composed(states[ranks, :3], steps), labels + states[ranks, :3] - labels[chosen[ranks]])
+
+    before = np.searchsorted(chosen, numbers, "right") - 1
+    after = np.minimum(before + 1, len(chosen) - 1)
+    share = (numbers - chosen[before]) / (chosen[after] - chosen[before]).clip(1)
+    share *= (after > before) & (nodes["survey"][chosen[after]] == nodes["survey"])
+    first = carried_from(before)
+    apart = carried_from(after) - first
+    apart[:, 2] = wrap(apart[:, 2])
+    x, y, yaw = (first + share[:, None] * apart).T
+    return np.column_stack([nodes["survey"], x, y, nodes["label"][:, 2], wrap(yaw) + 0 * nodes["label"][:, 3]])
 
 
 def _between_chosen(links: Array, nodes: Array, chosen: Array) -> Array:

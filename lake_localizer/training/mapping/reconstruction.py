@@ -10,6 +10,7 @@ from lake_localizer.core.pose import Array
 from lake_localizer.geometry.lens import Lens
 from lake_localizer.geometry.optics import Optics
 from lake_localizer.geometry.pnp import solve_pnp
+from lake_localizer.geometry.rotations import angles_of
 from lake_localizer.geometry.se3 import Points, Pose3
 from lake_localizer.geometry.triangulation import Triangulation, triangulate
 from lake_localizer.localization.keyframes import flow
@@ -29,26 +30,36 @@ class Reconstruction(NamedTuple):
     inverse_depths: Array  # of each observation
     sigmas: Array
     shared: Array  # how many points each keyframe has in common with the one before
+    positions: Array  # of the points, by their numbers in the tracks
 
 
 def reconstruct(
-    tracks: Tracks, labels: Array, tilts: Array, lens: Lens, height: float, steered: Array
+    tracks: Tracks, labels: Array, attitudes: Array, lens: Lens, height: float, steered: Array
 ) -> Reconstruction:
     """`height` is the camera's above the water, or 0 if unknown. `steered` keyframes turn as their labels do."""
     rays, noise = Optics(lens).unproject(tracks.pixels), flow.ray_noise(lens)
     turn_sigmas = np.where(steered, STEERED_SIGMA, FREE_SIGMA)
-    cameras = first_guess(tracks, rays, labels, tilts, turn_sigmas, noise)
-    found, good = triangulated(cameras, tracks, rays, noise, 10)
-    chosen = longest(tracks, good)
-    if chosen.any():
-        bundle, pinhole = Bundle(cameras, tilts, np.unique(tracks.points[chosen]), found.positions), gtsam.Cal3_S2()
-        for key, rows in enumerate(tracks.by_keyframe(len(cameras)), FIRST_CAMERA):
-            if len(rows := rows[chosen[rows]]):
-                points, seen = tracks.points[rows].astype(float), np.asfortranarray(-rays[rows].T)
-                gtsam.utilities.insertProjectionFactors(bundle.graph, key, points, seen, robust_noise(noise), pinhole)
+    cameras = first_guess(tracks, rays, labels, attitudes, turn_sigmas, noise)
+    if bundle := bundle_of(cameras, attitudes, tracks, rays, noise):
         if steered.any():
-            bundle.add_turns(labels, tilts, np.where(steered, STEERED_SIGMA, 1e3), robust=False)
+            bundle.add_turns(labels, attitudes, np.where(steered, STEERED_SIGMA, 1e3), robust=False)
         cameras = bundle.adjust(iterations=8)
+    return _with_points(cameras, tracks, rays, noise, height)
+
+
+def anchored(tracks: Tracks, cameras: list[Pose3], covariances: Array, lens: Lens, height: float) -> Reconstruction:
+    """As `reconstruct`, in the frame of cameras that are known already. `covariances` are those of their positions."""
+    rays, noise = Optics(lens).unproject(tracks.pixels), flow.ray_noise(lens)
+    positions = np.array([camera.position for camera in cameras])
+    for gate in (40, 10):
+        attitudes = np.array([angles_of(camera.rotation)[1:] for camera in cameras])
+        if bundle := bundle_of(cameras, attitudes, tracks, rays, noise, gate):
+            bundle.add_positions(positions, covariances)
+            cameras = bundle.adjust(iterations=8)
+    return _with_points(cameras, tracks, rays, noise, height)
+
+
+def _with_points(cameras: list[Pose3], tracks: Tracks, rays: Array, noise: float, height: float) -> Reconstruction:
     found, good = triangulated(cameras, tracks, rays, noise, 4)
     if height > 0:  # what lies below the surface is a reflection
         eyes = np.array([camera.position[2] for camera in cameras])
@@ -57,14 +68,30 @@ def reconstruct(
     order = np.lexsort((kept.keyframes, kept.points))
     continued = order[1:][(np.diff(kept.points[order]) == 0) & (np.diff(kept.keyframes[order]) == 1)]
     shared = np.bincount(kept.keyframes[continued], minlength=len(cameras))
-    return Reconstruction(cameras, kept, 1 / depths, noise * found.depth_sigmas[good] / depths**2, shared)
+    sigmas = noise * found.depth_sigmas[good] / depths**2
+    return Reconstruction(cameras, kept, 1 / depths, sigmas, shared, found.positions)
+
+
+def bundle_of(
+    cameras: list[Pose3], attitudes: Array, tracks: Tracks, rays: Array, noise: float, gate: float = 10
+) -> Bundle | None:
+    """With the longest tracks that fit these cameras within `gate` sigmas; None if there are none."""
+    found, good = triangulated(cameras, tracks, rays, noise, gate)
+    if not (chosen := longest(tracks, good)).any():
+        return None
+    bundle, pinhole = Bundle(cameras, attitudes, np.unique(tracks.points[chosen]), found.positions), gtsam.Cal3_S2()
+    for key, rows in enumerate(tracks.by_keyframe(len(cameras)), FIRST_CAMERA):
+        if len(rows := rows[chosen[rows]]):
+            points, seen = tracks.points[rows].astype(float), np.asfortranarray(-rays[rows].T)
+            gtsam.utilities.insertProjectionFactors(bundle.graph, key, points, seen, robust_noise(noise), pinhole)
+    return bundle
 
 
 def first_guess(
-    tracks: Tracks, rays: Array, labels: Array, tilts: Array, turn_sigmas: Array, noise: float
+    tracks: Tracks, rays: Array, labels: Array, attitudes: Array, turn_sigmas: Array, noise: float
 ) -> list[Pose3]:
     """Each camera from the one before, with the depths that the earlier ones gave."""
-    labelled = [Pose3.of(label, tilt) for label, tilt in zip(labels, tilts, strict=True)]
+    labelled = [Pose3.of(label, *angles) for label, angles in zip(labels, attitudes, strict=True)]
     lengths = np.linalg.norm(np.diff(labels[:, :3], axis=0), axis=1)
     usual = max(float(np.median(lengths)) if len(lengths) else 0.0, 1e-3)
     inverse_depths, sigmas = np.full((2, tracks.points.max(initial=0) + 1), np.nan)
@@ -92,7 +119,7 @@ def first_guess(
                 camera, typical = solved.camera, float(np.clip(np.median(seen[inliers]), 0.02 / usual, 0.5 / usual))
                 inverse_depths[common] = np.where(inliers, seen, np.nan)
                 sigmas[common] = np.hypot(solved.points.sigmas, 0.2 * seen)
-        to_level: Array = Pose3.of(camera.planar, tilts[number + 1]).rotation @ camera.rotation.T
+        to_level: Array = Pose3.of(camera.planar, *attitudes[number + 1]).rotation @ camera.rotation.T
         levelling = cv2.Rodrigues(np.asarray(LEVELLING * cv2.Rodrigues(to_level)[0], float))[0]
         cameras.append(camera._replace(rotation=levelling @ camera.rotation))
     return cameras

@@ -40,7 +40,8 @@ class CornerTracker:
         self._pixels: list[Array] = []
         self._count = 0
 
-    def add(self, picture: flow.Picture) -> None:
+    def add(self, picture: flow.Picture) -> Array:
+        """The normalized pixels of its corners."""
         points, pixels = np.empty(0, int), np.empty((0, 2))
         if self._last and self._last.size == picture.size:
             ends, found = flow.follow_blind(self._last, picture, self._pixels[-1])
@@ -52,6 +53,7 @@ class CornerTracker:
         self._points.append(np.append(points, self._count + np.arange(len(new))))
         self._pixels.append(np.vstack([pixels, new]))
         self._last, self._count = picture, self._count + len(new)
+        return self._pixels[-1]
 
     def tracks(self) -> Tracks:
         keyframes = np.repeat(np.arange(len(self._points)), [len(each) for each in self._points])

@@ -1,7 +1,5 @@
 """Train one of the papers' networks, and write it as a model."""
 
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,7 @@ import torch
 from accelerate import Accelerator
 from onnx import numpy_helper
 
-from lake_localizer.core.errors import Unusable, UserError
+from lake_localizer.core.errors import UserError
 from lake_localizer.core.outputs import whole_folder
 from lake_localizer.core.places import place_of, steps_between
 from lake_localizer.core.pose import Array
@@ -20,25 +18,24 @@ from lake_localizer.core.settings import PoseCnn
 from lake_localizer.evaluation.page import COLOURS, new_figure
 from lake_localizer.geometry.gaussians import PLANAR, difference
 from lake_localizer.localization.familiarity import Familiarity
-from lake_localizer.localization.model import THUMBNAIL_SIZE, Manifest, Model, save_manifest
+from lake_localizer.localization.model import Manifest, Model, save_manifest
 from lake_localizer.localization.networks import GRAPH
 from lake_localizer.localization.sessions import Graph
 from lake_localizer.training.cache import Cache, cache_beside, fingerprint
 from lake_localizer.training.export import export
-from lake_localizer.training.labels import Labelled
+from lake_localizer.training.job import Job
 from lake_localizer.training.networks import selection
 from lake_localizer.training.networks.forecast import forecast
 from lake_localizer.training.networks.loop import Trainer, batches, start_accelerator
 from lake_localizer.training.networks.samples import Samples, Store
 from lake_localizer.training.networks.tasks import PlaceTask, PoseTask, Regression, SurfTask, Task
-from lake_localizer.training.views import save_views, thumbnail
+from lake_localizer.training.views import MAX_VIEWS, save_route
 
-MAX_VIEWS = 3000
 ERROR_FRAMES = 5000
 
 
 @dataclass(frozen=True)
-class Job:
+class NetworkJob:
     task: Task
     store: Store
     samples: Samples
@@ -63,11 +60,11 @@ class Job:
         )
 
 
-def train_network(out: Path, manifest: Manifest, labelled: list[Labelled], overwrite: bool) -> bool:
-    """Whether this process wrote the model: under torchrun, only the first does."""
-    settings = manifest.settings
+def train_network(job: Job) -> None:
+    """Under torchrun, only the first process writes the model."""
+    manifest, settings = job.manifest, job.manifest.settings
     accelerator = start_accelerator(settings.training)
-    chosen = Samples.of(labelled)
+    chosen = Samples.of(job.labelled)
     if manifest.method == "place-cnn":
         chosen = selection.balanced(chosen, settings.place_cnn.class_rule)
     chosen = chosen.at_most(settings.training.max_frames)
@@ -79,11 +76,10 @@ def train_network(out: Path, manifest: Manifest, labelled: list[Labelled], overw
         task = pose_task(settings.pose_cnn, samples)
     else:
         task = SurfTask(settings.surf_cnn, samples)
-    with cache_beside(out, remove=accelerator.is_local_main_process) as cache:
-        job = Job(task, Store(chosen, task.preparation, cache), samples, held_out, manifest)
-        run_job(job, out, cache, accelerator, overwrite)
+    with cache_beside(job.out, remove=accelerator.is_local_main_process) as cache:
+        own = NetworkJob(task, Store(chosen, task.preparation, cache), samples, held_out, manifest)
+        run_job(own, job.out, cache, accelerator, job.overwrite)
     accelerator.end_training()
-    return bool(accelerator.is_main_process)
 
 
 def pose_task(recipe: PoseCnn, samples: Samples) -> PoseTask:
@@ -108,7 +104,7 @@ def weights_of(model: Model) -> dict[str, Any]:
     return {tensor.name.removeprefix("network."): torch.tensor(numpy_helper.to_array(tensor)) for tensor in stored}
 
 
-def run_job(job: Job, out: Path, cache: Cache, accelerator: Accelerator, overwrite: bool = False) -> None:
+def run_job(job: NetworkJob, out: Path, cache: Cache, accelerator: Accelerator, overwrite: bool = False) -> None:
     task, store, training = job.task, job.store, job.manifest.settings.training
     trial = Trainer(task, training, accelerator)
     accelerator.print(forecast(trial, store, job.samples, len(job.held_out), cache.folder), flush=True)
@@ -130,13 +126,13 @@ def run_job(job: Job, out: Path, cache: Cache, accelerator: Accelerator, overwri
             if isinstance(task, Regression):
                 _save_familiarity(folder, job, samples, held_out)
             _save_curves(folder, curves)
-            _save_route(folder, job)
+            save_route(folder, job.samples.labelled[: len(job.manifest.surveys)], job.manifest.spacing)
             save_manifest(folder, job.manifest)
     trainer.close()
     accelerator.wait_for_everyone()
 
 
-def _save_errors(folder: Path, job: Job, poses: Array, held_out: Samples) -> None:
+def _save_errors(folder: Path, job: NetworkJob, poses: Array, held_out: Samples) -> None:
     errors = difference(poses, held_out.cameras)
     distances = np.linalg.norm(errors[:, : 3 if isinstance(job.task, SurfTask) else 2], axis=1)
     figures = job.manifest.figures = {"held_out_median_m": float(np.median(distances))}
@@ -156,7 +152,7 @@ def _save_errors(folder: Path, job: Job, poses: Array, held_out: Samples) -> Non
         )
 
 
-def _save_familiarity(folder: Path, job: Job, samples: Samples, held_out: Samples) -> None:
+def _save_familiarity(folder: Path, job: NetworkJob, samples: Samples, held_out: Samples) -> None:
     graph = Graph(folder / GRAPH, job.manifest.settings.runtime)
 
     def run(part: Samples) -> list[Array]:
@@ -178,17 +174,3 @@ def _save_curves(folder: Path, curves: Array) -> None:
     panel.set(xlabel="step", ylabel="loss", yscale="log")
     panel.legend(frameon=False)
     figure.savefig(folder / "loss.pdf")
-
-
-def _save_route(folder: Path, job: Job) -> None:
-    def views() -> Iterator[tuple[Array, bytes]]:
-        surveys = job.samples.labelled[: min(3, len(job.manifest.surveys))]
-        for each in surveys:
-            rows = each.spaced(job.manifest.spacing)
-            rows = rows[:: len(rows) * len(surveys) // MAX_VIEWS + 1]
-            for row, frame in zip(rows, each.frames(rows), strict=True):
-                with suppress(Unusable):
-                    yield each.cameras[row], thumbnail(frame.image.decode(THUMBNAIL_SIZE))
-
-    poses, thumbnails = zip(*views(), strict=True)
-    save_views(folder, np.array(poses), list(thumbnails))
