@@ -5,6 +5,10 @@ import pytest
 from helpers import command, simulated
 from hypothesis import settings
 
+from lake_localizer import open_survey
+from lake_localizer.localization.model import Model
+from lake_localizer.surveys.truth import reference_track
+
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -32,6 +36,22 @@ def lake(tmp_path_factory):
 def model(lake):
     command("train", lake / "summer", lake / "autumn", "--out", lake / "model")
     return lake / "model"
+
+
+@pytest.fixture(scope="session")
+def exact_model(tmp_path_factory):
+    """Of half the lake, from two surveys with exact sensors, which lie beside it."""
+    folder, exact = tmp_path_factory.mktemp("exact"), {"laps": 0.5, "rate": 1 / 3, "gps_error": 0, "compass_error": 0}
+    surveys = [simulated(folder / season, season=season, **exact) for season in ("summer", "autumn")]
+    command("train", *surveys, "--out", folder / "model")
+    return folder / "model"
+
+
+@pytest.fixture(scope="session")
+def spring(lake, model):
+    """The frames of a held-out survey, and their true poses."""
+    survey = open_survey(lake / "spring")
+    return list(survey.frames()), reference_track(survey, lake / "spring.truth.csv").to(Model(model).map_frame).poses
 
 
 @pytest.fixture(scope="session")

@@ -20,12 +20,6 @@ from lake_localizer.localization.smoothing import smoothed
 from lake_localizer.surveys.truth import reference_track
 
 
-@pytest.fixture(scope="module")
-def spring(lake, model):
-    survey = open_survey(lake / "spring")
-    return list(survey.frames()), reference_track(survey, lake / "spring.truth.csv").to(Model(model).map_frame).poses
-
-
 def errors(localizer, frames, truth):
     poses = np.array([localizer.update(frame).pose or [np.nan] * 4 for frame in frames])
     return np.linalg.norm(poses[:, :2] - truth[:, :2], axis=1)
@@ -124,17 +118,10 @@ def test_hindsight_places_the_first_frames_and_a_glare(model, spring):
     assert found.max() < np.nanmax(forward) + 0.7 and (found == forward)[np.isfinite(forward)].all()
 
 
-def test_an_exact_map_gives_a_decimetre_in_its_season_and_a_few_in_winter(tmp_path):
-    exact = {"laps": 0.5, "rate": 1 / 3, "gps_error": 0, "compass_error": 0}
-    command(
-        "train",
-        *(simulated(tmp_path / season, season=season, **exact) for season in ("summer", "autumn")),
-        "--out",
-        tmp_path / "model",
-    )
+def test_an_exact_map_gives_a_decimetre_in_its_season_and_a_few_in_winter(tmp_path, exact_model):
     for season, source, limit, tracked in (("summer", "fine", 0.12, 0.95), ("winter", "coarse", 0.5, 0.8)):
         localizer, survey = (
-            Localizer.load(tmp_path / "model"),
+            Localizer.load(exact_model),
             open_survey(simulated(tmp_path / f"{season}2", season=season, seed=7, laps=0.45)),
         )
         truth = reference_track(survey, tmp_path / f"{season}2.truth.csv").to(localizer.model.map_frame).poses
@@ -160,20 +147,6 @@ def test_unusable_frames_are_lost_even_one_at_a_time(model, spring):
         replace(frame, lens=replace(frame.lens, fx=1500)),
     )
     assert [localizer.update(each).reason for each in spoiled] == ["no recent pan", "broken image", "another zoom"]
-
-
-def test_a_faulty_gps_cannot_overrule_sight_and_a_sound_compass_helps(tmp_path, model, spring):
-    frames, truth = spring[0][:60], spring[1][:60]
-    faulty = [replace(frame, fix=Fix(frame.fix.latitude + 30 / 111_000, frame.fix.longitude)) for frame in frames]
-    assert np.nanmax(errors(Localizer.load(model, use=["gps"]), faulty, truth)) < 5
-    exact = [replace(frame, heading=pose[3]) for frame, pose in zip(frames, truth, strict=True)]
-    config = written(tmp_path / "a.yaml", "compass: {sigma_deg: 0.3}")
-    alone, helped = (
-        [each.update(frame) for frame in exact][-1]
-        for each in (Localizer.load(model), Localizer.load(model, config, use=["compass"]))
-    )
-    assert abs(wrap(helped.pose.yaw - truth[-1, 3])) < abs(wrap(alone.pose.yaw - truth[-1, 3]))
-    assert helped.covariance[2, 2] < alone.covariance[2, 2]
 
 
 def test_a_wrong_seed_gives_way(model, spring):

@@ -168,7 +168,7 @@ def test_reset_seed_and_a_jump_back_in_time(ros, model, frames):
     seed = convert.Pose(*(float(where[key]) for key in ("x", "y", "z", "yaw")))
     seeds.publish(convert.pose_with_covariance(convert.header(0), seed, np.eye(3)))
     boat.diagnosed(bool)
-    localizer.reset(seed)
+    localizer.reset(seed, np.eye(3))
     for wild in (seed._replace(x=1e300), seed._replace(z=-1e300), seed._replace(y=math.nan)):
         count = process.said().count("ignored an initial pose")
         seeds.publish(convert.pose_with_covariance(convert.header(0), wild, np.eye(3)))

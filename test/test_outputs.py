@@ -88,7 +88,7 @@ def test_nothing_is_written_into_a_survey_or_under_another_formats_name(tmp_path
         ["study", "pose", survey],
     ):
         assert "part of the survey" in refusal(*words, "--out", link / "sub/a.csv")
-    assert ".csv" in refusal("localize", model, survey, "--out", tmp_path / "a.geojson")
+    assert ".csv, .geojson" in refusal("localize", model, survey, "--out", tmp_path / "a.kml")
     assert set(tmp_path.rglob("*")) == before
 
 

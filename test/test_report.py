@@ -23,7 +23,7 @@ def test_metrics_of_known_offsets(model):
         for i, pose in enumerate(answers)
     ]
     scored = Scored(
-        Run(loaded, loaded.settings(), estimates),
+        Run("model", loaded.map_frame, estimates, loaded.settings()),
         Track(np.arange(4), np.tile([1, 1, 0, north], (4, 1)), loaded.map_frame),
     )
     assert (scored.along[1], scored.across[2]) == pytest.approx((3, 12), abs=0.01)

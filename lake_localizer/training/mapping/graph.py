@@ -15,6 +15,7 @@ from lake_localizer.localization.keyframes.flow import MIN_CORNERS
 
 # Visual odometry's error in one step between keyframes that share TYPICAL_POINTS: of its length, yaw and log scale.
 TYPICAL_POINTS, STEP_SIGMA, YAW_SIGMA, SCALE_SIGMA = 150, 0.02, 0.0006, 0.002
+AHEAD = 3.0  # times that error of scale, for a step along the optical axis, which shows little parallax
 BENT = 15.0  # times those errors, where the odometry was seen to bend
 # A sensor's error is a Gauss-Markov process: it forgets itself over so many metres, and so many seconds.
 GPS_MEMORY, COMPASS_MEMORY = (100.0, 1000.0), (100.0, 200.0)
@@ -116,6 +117,7 @@ class _Chain:
         slip = np.hypot(STEP_SIGMA * stride, SCALE_SIGMA * length * (self._counts > 1) / 2) + 1e-6
         spreads = np.column_stack([slip, slip, *np.tile([[YAW_SIGMA], [SCALE_SIGMA]], len(slip))])
         spreads *= np.sqrt(variance)[:, None]
+        spreads[:, 3] *= np.maximum(1, AHEAD * abs(self._steps[:, 0]) / np.maximum(length, usual))
         turns = wrap(np.diff(nodes["odometry"][:, 2], prepend=0)) * followed(nodes)
         bends = abs(gaussian_filter1d(turns, BEND_STEPS / 2))
         self._bends, spreads[:, 3] = summed(bends), np.hypot(spreads[:, 3], BEND_SIGMA * np.sqrt(summed(bends**2)))
