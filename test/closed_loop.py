@@ -15,7 +15,6 @@ from lake_localizer.core.frame import Frame
 from lake_localizer.core.images import EncodedImage, to_jpeg
 from lake_localizer.core.pose import SECOND, Mount, moved, wrap
 from lake_localizer.core.settings import KINGFISHER_CAMERA
-from lake_localizer.core.track import Track
 from lake_localizer.geometry.lens import KINGFISHER_LENS
 from lake_localizer.localization.model import Model
 from lake_localizer.nodes import convert
@@ -58,7 +57,7 @@ def repeat_route(ros, model, truth, render, metres, start=3):
     heard = [ros.listen(Float64, f"/lake_localizer/{name}") for name in DEVIATIONS]
     boat, pose, pan, stamp = Boat(ros).ready(), route[start], STARBOARD, 1_500_000_000 * SECOND
     clock.publish(Clock(clock=convert.header(stamp).stamp))
-    seed = Track(np.zeros(1), pose[None] + (0.2, -0.2, 0, 0.03), CENTRE).to(map_frame).poses[0]
+    seed = np.add([*map_frame.to_map(*CENTRE.to_degrees(*pose[:2])), *pose[2:]], (0.2, -0.2, 0, 0.03))
     seeds.publish(convert.pose_with_covariance(convert.header(stamp), seed, np.diag([0.25, 0.25, 0.07])))
     boat.diagnosed(bool)
 

@@ -52,6 +52,7 @@ def write_photograph(path, jpeg, latitude, longitude, camera=(), gps=(), orienta
     tags[IFD.Exif] = {Base[name]: value for name, value in dict(camera).items()}
     place = {"GPSLatitudeRef": "NS"[latitude < 0], "GPSLongitudeRef": "EW"[longitude < 0]}
     for name, degrees in (("GPSLatitude", abs(latitude)), ("GPSLongitude", abs(longitude))):
-        place[name] = (degrees // 1, degrees * 60 % 60 // 1, round(degrees * 3600 % 60, 4))
+        minutes, seconds = divmod(round(degrees * 3600, 4), 60)
+        place[name] = (*divmod(minutes, 60), seconds)
     tags[IFD.GPSInfo] = {GPS[name]: value for name, value in (place | dict(gps)).items()}
     PIL.Image.open(BytesIO(jpeg)).save(path, "JPEG", exif=tags)

@@ -24,7 +24,7 @@ from lake_localizer.training.colmap import ColmapModel
 @pytest.fixture(scope="module")
 def outputs(tmp_path_factory, model):
     folder = tmp_path_factory.mktemp("outputs")
-    survey = simulated(folder / "short", season="spring", seed=2, laps=0.1)
+    survey = simulated(folder / "short", season="winter", seed=2, laps=0.15)
     for suffix in ("csv", "geojson", "GPX", "tum"):
         command("localize", model, survey, "--out", folder / f"poses.{suffix}")
     return folder

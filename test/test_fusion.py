@@ -54,7 +54,9 @@ def test_a_gps_that_walks_away_is_named_and_gives_no_pose(model, spring):
 
 
 def test_sight_overrules_a_gps_that_is_wrong_from_the_start(model, spring):
-    estimates, errors, _ = run(Localizer.load(model, use=["gps"]), [north(f, 30) for f in spring[0][:70]], spring[1])
+    frames = [north(frame, 30) for frame in spring[0][:70]]
+    frames[:3] = [replace(frame, image=GLARE) for frame in frames[:3]]
+    estimates, errors, _ = run(Localizer.load(model, use=["gps"]), frames, spring[1])
     assert estimates[0].source == "gps" and errors[50:].max() < 5
     assert all(each.source == "gps" for each, error in zip(estimates, errors, strict=True) if error > 5)
 
@@ -63,8 +65,9 @@ def test_off_the_map_the_gps_carries_on_and_says_so(tmp_path, model):
     survey = open_survey(simulated(tmp_path / "other", lake=1, laps=0.15))
     localizer = Localizer.load(model, use=["gps"])
     truth = reference_track(survey, tmp_path / "other.truth.csv").to(localizer.model.map_frame).poses
-    estimates, errors, inside = run(localizer, list(survey.frames()), truth)
-    assert errors.max() < 6 and inside > 0.85 and np.mean([each.source == "gps" for each in estimates]) > 0.9
+    estimates, errors, _ = run(localizer, list(survey.frames()), truth)
+    assert errors.max() < 5 and {each.source for each in estimates} == {"gps"}
+    assert min(each.covariance[:2, :2].trace() / 2 for each in estimates) > 0.8 * localizer.settings.gps.sigma_m**2
 
 
 def test_a_declared_covariance_counts(model, spring):

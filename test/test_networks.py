@@ -40,6 +40,11 @@ def samples_at(xs):
     return Samples([], np.zeros(len(xs), int), np.arange(len(xs)), cameras)
 
 
+def share_tracked(model, survey):
+    localizer = Localizer.load(model)
+    return np.mean([localizer.update(frame).pose is not None for frame in open_survey(survey).frames()])
+
+
 def test_caffenet_is_as_published():
     network = CaffeNet(Settings().place_cnn, 1000, CAFFE_WEIGHTS)
     assert sum(parameter.numel() for parameter in network.parameters()) == 60_965_224
@@ -128,12 +133,10 @@ def test_both_caffenets_learn_the_lake(tmp_path, lake, mixed_precision):
     assert (
         tracked["pose-cnn"]["wrong"] < 0.2 and tracked["place-cnn"]["tracking"] > 0.05 > tracked["place-cnn"]["wrong"]
     )
-    shares, localizer = [], Localizer.load(tmp_path / "pose-cnn")
-    for number in (0, 1):
-        localizer.reset()
-        frames = open_survey(simulated(tmp_path / f"lake{number}", lake=number, seed=6, laps=0.5, rate=0.5)).frames()
-        shares.append(np.mean([localizer.update(frame).pose is not None for frame in frames]))
-    assert shares[0] > 0.8 and shares[1] < 0.35  # so short a training leaves features that are not very particular
+    assert all(each["in_95_ellipse"] is None or each["in_95_ellipse"] > 0.85 for each in tracked.values())
+    own, other = (simulated(tmp_path / f"lake{number}", lake=number, seed=6, laps=0.5, rate=0.5) for number in (0, 1))
+    for method in ("place-cnn", "pose-cnn"):
+        assert share_tracked(tmp_path / method, own) > 0.6 and share_tracked(tmp_path / method, other) == 0
 
     recipe = (
         Settings()
@@ -144,7 +147,7 @@ def test_both_caffenets_learn_the_lake(tmp_path, lake, mixed_precision):
     assert torch.equal(started.conv4.weight, weights_of(Model(tmp_path / "place-cnn"))["conv4.weight"])
 
 
-def test_surf_cnn_gives_a_position_and_no_yaw(tmp_path, lake):
+def test_surf_cnn_gives_a_position_and_no_yaw_and_is_lost_on_another_lake(tmp_path, lake):
     command(
         "train",
         lake / "fast",
@@ -164,6 +167,7 @@ def test_surf_cnn_gives_a_position_and_no_yaw(tmp_path, lake):
         and not row["yaw"]
         and not row["var_yaw"]
     )
+    assert share_tracked(tmp_path / "model", simulated(tmp_path / "other", lake=1, laps=0.15)) == 0
 
 
 def test_a_killed_run_resumes_to_the_same_result(tmp_path, lake):

@@ -73,7 +73,7 @@ def distribution(runs: Runs, yardstick: Yardstick) -> Figure:
     return figure
 
 
-def timing(runs: Runs, _: Yardstick) -> Figure:
+def timing(runs: Runs, yardstick: Yardstick) -> Figure:
     figure, (panel,) = new_figure(size=(9, 2.8))
     for name, run, colour in (each for each in _each(runs) if each[1].run.model):
         panel.plot(*_cumulative(run.milliseconds, len(run.milliseconds)), color=colour, label=name)

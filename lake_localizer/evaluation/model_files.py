@@ -73,7 +73,8 @@ def _write_points(path: Path, model: Model, keyframes: KeyframeMap) -> None:
         parts[-1]["xyz"] = points.origins[sure] + points.directions[sure] / points.inverse_depths[sure, None]
         parts[-1]["rgb"] = greys[sure, None]
     vertices = np.concatenate(parts)
-    vertices = vertices[np.unique(vertices["xyz"] // (VOXEL * model.manifest.spacing), return_index=True, axis=0)[1]]
+    voxels = np.asarray(vertices["xyz"], float) // (VOXEL * model.manifest.spacing)
+    vertices = vertices[np.unique(voxels, return_index=True, axis=0)[1]]
     header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
     header += [
         *(f"property double {axis}" for axis in "xyz"),

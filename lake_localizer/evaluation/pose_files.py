@@ -66,16 +66,14 @@ def _gpx_document() -> gpx.GPX:
 
 def _gpx(path: Path, estimates: Iterable[Estimate], map_frame: MapFrame | None) -> None:
     """One track, with a segment for each stretch that was tracking."""
-    assert map_frame
     document, track = _gpx_document(), gpx.GPXTrack()
+
+    def point(estimate: Estimate) -> gpx.GPXTrackPoint:
+        row = estimate.to_row(map_frame)
+        return gpx.GPXTrackPoint(float(row["latitude"]), float(row["longitude"]), time=_moment(estimate))
+
     for _, stretch in groupby(estimates, lambda estimate: estimate.state):
-        points = [
-            gpx.GPXTrackPoint(
-                *(round(float(each), 9) for each in map_frame.to_degrees(*estimate.pose[:2])), time=_moment(estimate)
-            )  # type: ignore[misc, arg-type]
-            for estimate in stretch
-            if estimate.pose
-        ]
+        points = [point(estimate) for estimate in stretch if estimate.pose]
         track.segments += [gpx.GPXTrackSegment(points)] if points else []
     document.tracks.append(track)
     path.write_text(document.to_xml(), encoding="utf-8")

@@ -1,5 +1,7 @@
 """The papers' networks as methods. Each graph holds its own input scaling, and gives metres or class scores."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lake_localizer.core import places
@@ -8,14 +10,15 @@ from lake_localizer.core.frame import Frame
 from lake_localizer.core.pose import Array
 from lake_localizer.core.settings import Runtime
 from lake_localizer.localization import network_inputs
-from lake_localizer.localization.familiarity import Familiarity
-from lake_localizer.localization.filter.mixture import Measurements
+from lake_localizer.localization.filter.mixture import Measurements, MixtureFilter, Motion
 from lake_localizer.localization.keyframes.flow import Picture
 from lake_localizer.localization.method import Method, Observation
 from lake_localizer.localization.model import Model
 from lake_localizer.localization.sessions import Graph
+from lake_localizer.localization.verification import MAX_LOG_RATIO, Verifier
 
 GRAPH = "network.onnx"
+CHECKED = 6.0  # view spacings around an answer, in which an image must match
 AXIS_POINT_M = 10.0
 CELL_COVARIANCE = np.diag([places.CELL_M**2, places.CELL_M**2, np.radians(places.SECTOR_DEG) ** 2]) / 3
 
@@ -35,9 +38,21 @@ class NetworkMethod(Method):
         self.provider = self.graph.provider
         self._error = np.array(model.array("error_covariance"))  # on frames that were held out
         self.reach = max(self.reach, 3 * np.sqrt(self._error[0, 0] + self._error[1, 1]))
+        self._verifier = Verifier(model)
         self._height = float(np.median(model.poses[:, 2]))
         if self.manifest.method == "surf-cnn" and self.manifest.settings.surf_cnn.detector == "surf":
             require_extra("surf")
+
+    def track(self, frame: Frame, picture: Picture, belief: MixtureFilter, coasting: Motion) -> Observation:
+        """An answer is no more evidence than the images of its place bear out."""
+        seen = self.observe(frame, picture)
+        poses, covariances, log_ratios = seen.measurements
+        best = log_ratios.argmax()
+        radius = CHECKED * self.manifest.spacing
+        excess = max(0.0, log_ratios[best] - self._verifier.log_ratio(frame, poses[best, :2], radius))
+        belief.predict(coasting)
+        belief.update(measured := Measurements(poses, covariances, log_ratios - excess))
+        return replace(seen, measurements=measured)
 
     def prepare(self, frame: Frame) -> Array:
         settings = self.manifest.settings
@@ -48,17 +63,11 @@ class NetworkMethod(Method):
 
 
 class RegressionMethod(NetworkMethod):
-    def __init__(self, model: Model, runtime: Runtime) -> None:
-        super().__init__(model, runtime)
-        self._familiarity = Familiarity.of(model)
-
     def observe(self, frame: Frame, picture: Picture) -> Observation:
-        answer, features = self.graph.outputs(self.prepare(frame))
-        poses = poses_of(answer)
+        poses = poses_of(self.graph(self.prepare(frame)))
         if self.manifest.method == "pose-cnn":
             poses[:, 2] = self._height
-        scores = np.array([self._familiarity.score(features[0], poses[0, :2])])
-        return Observation(Measurements(poses, self._error[None] / 2, scores), self._error)
+        return Observation(Measurements(poses, self._error[None] / 2, np.array([MAX_LOG_RATIO])), self._error)
 
 
 class PlaceMethod(NetworkMethod):

@@ -5,6 +5,7 @@ import io
 from contextlib import redirect_stdout
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
 
 from lake_localizer.core.errors import UserError, one_line
@@ -40,10 +41,7 @@ class Graph:
         self.provider: str = self._session.get_providers()[0]
 
     def __call__(self, *inputs: Array) -> Array:
-        return self.outputs(*inputs)[0]
-
-    def outputs(self, *inputs: Array) -> list[Array]:
-        return list(self._session.run(None, dict(zip(self._inputs, inputs, strict=True))))
+        return np.asarray(self._session.run(None, dict(zip(self._inputs, inputs, strict=True)))[0])
 
 
 def _open(path: Path, options: onnxruntime.SessionOptions, providers: list[str]) -> onnxruntime.InferenceSession:

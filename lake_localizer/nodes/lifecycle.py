@@ -10,7 +10,7 @@ from lake_localizer.nodes.process import LakeNode
 
 class ManagedNode(LifecycleNodeMixin, LakeNode):  # type: ignore[misc]
     def __init__(self, name: str) -> None:
-        LakeNode.__init__(self, name)
+        LakeNode.__init__(self, name)  # type: ignore[call-arg]
         LifecycleNodeMixin.__init__(self)
         self.active = False
         service = next(each for each in self.services if each.srv_name.endswith("/change_state"))

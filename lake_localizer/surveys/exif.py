@@ -47,7 +47,9 @@ def read_exif(path: Path) -> Exif:
         _gps_time(gps),
         _degrees(gps.get(GPS.GPSLatitude), gps.get(GPS.GPSLatitudeRef)) if has_fix else math.nan,
         _degrees(gps.get(GPS.GPSLongitude), gps.get(GPS.GPSLongitudeRef)),
-        *(_number(gps.get(tag)) for tag in (GPS.GPSHPositioningError, GPS.GPSDOP, GPS.GPSImgDirection)),  # type: ignore[arg-type]
+        error_m=_number(gps.get(GPS.GPSHPositioningError)),
+        dilution=_number(gps.get(GPS.GPSDOP)),
+        bearing_deg=_number(gps.get(GPS.GPSImgDirection)),
         magnetic=gps.get(GPS.GPSImgDirectionRef) == "M",
         lens=_lens(camera, size),
     )

@@ -103,7 +103,7 @@ class VideoFile(Survey):
 
     @cached_property
     def _scan(self) -> _Scan:
-        stamps, size, motion = [], (1, 1), ImageMotion()
+        stamps, size, motion = list[int](), (1, 1), ImageMotion()
         if self._gpx:
             _ = self._track  # a bad one is refused before the long pass
         for stamp, image in progress(self._video, f"Measuring the motion in {self.name}", self.frame_count):

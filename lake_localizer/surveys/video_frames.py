@@ -39,7 +39,7 @@ class VideoFrames:
         count, broken, seconds = 0, False, -np.inf
         with self._open() as container:
             stream = container.streams.best("video")
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             first, unit, aspect = stream.start_time, float(stream.time_base), float(stream.sample_aspect_ratio or 1)
             for frame in _decoded(container, stream):
                 if frame is None or frame.is_corrupt or frame.pts is None:

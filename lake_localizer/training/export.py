@@ -15,20 +15,16 @@ from lake_localizer.core.pose import Array
 OPSET = 20
 
 
-def export(module: torch.nn.Module, inputs: list[Array], path: Path, outputs: tuple[str, ...] = ("output",)) -> None:
+def export(module: torch.nn.Module, inputs: list[Array], path: Path) -> None:
     """Write a graph with static shapes, and check it against torch on each of the inputs."""
     module = module.cpu().eval()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         example = (torch.tensor(inputs[0]),)
-        names = {"input_names": ["input"], "output_names": list(outputs)}
+        names = {"input_names": ["input"], "output_names": ["output"]}
         torch.onnx.export(module, example, path, opset_version=OPSET, dynamo=False, **names)  # type: ignore[arg-type]
         session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
         for sample in inputs:
-            result = module(torch.tensor(sample))
-            for expected, found in zip(
-                result if len(outputs) > 1 else [result], session.run(None, {"input": sample}), strict=True
-            ):
-                _check(expected.numpy(), found)
+            _check(module(torch.tensor(sample)).numpy(), session.run(None, {"input": sample})[0])
 
 
 def _check(expected: Array, found: Array) -> None:

@@ -17,10 +17,8 @@ from lake_localizer.core.pose import Array
 from lake_localizer.core.settings import PoseCnn
 from lake_localizer.evaluation.page import COLOURS, new_figure
 from lake_localizer.geometry.gaussians import PLANAR, difference
-from lake_localizer.localization.familiarity import Familiarity
 from lake_localizer.localization.model import Manifest, Model, save_manifest
 from lake_localizer.localization.networks import GRAPH
-from lake_localizer.localization.sessions import Graph
 from lake_localizer.training.cache import Cache, cache_beside, fingerprint
 from lake_localizer.training.export import export
 from lake_localizer.training.job import Job
@@ -28,8 +26,8 @@ from lake_localizer.training.networks import selection
 from lake_localizer.training.networks.forecast import forecast
 from lake_localizer.training.networks.loop import Trainer, batches, start_accelerator
 from lake_localizer.training.networks.samples import Samples, Store
-from lake_localizer.training.networks.tasks import PlaceTask, PoseTask, Regression, SurfTask, Task
-from lake_localizer.training.views import MAX_VIEWS, save_route
+from lake_localizer.training.networks.tasks import PlaceTask, PoseTask, SurfTask, Task
+from lake_localizer.training.views import save_route
 
 ERROR_FRAMES = 5000
 
@@ -120,11 +118,9 @@ def run_job(job: NetworkJob, out: Path, cache: Cache, accelerator: Accelerator, 
     if accelerator.is_main_process:
         with whole_folder(out, "model", overwrite) as folder:
             examples = [inputs.numpy() for inputs in batches(task, store, held_out.at_most(3), 1)]
-            export(task.exported(trainer.finished_network()), examples, folder / GRAPH, task.outputs)
+            export(task.exported(trainer.finished_network()), examples, folder / GRAPH)
             judged = held_out.at_most(ERROR_FRAMES)
             _save_errors(folder, job, task.poses(trainer.predict(store, judged)), judged)
-            if isinstance(task, Regression):
-                _save_familiarity(folder, job, samples, held_out)
             _save_curves(folder, curves)
             save_route(folder, job.samples.labelled[: len(job.manifest.surveys)], job.manifest.spacing)
             save_manifest(folder, job.manifest)
@@ -150,20 +146,6 @@ def _save_errors(folder: Path, job: NetworkJob, poses: Array, held_out: Samples)
         figures["held_out_within_one_class"] = float(
             np.mean(steps_between(place_of(poses), place_of(held_out.cameras)) <= 1)
         )
-
-
-def _save_familiarity(folder: Path, job: NetworkJob, samples: Samples, held_out: Samples) -> None:
-    graph = Graph(folder / GRAPH, job.manifest.settings.runtime)
-
-    def run(part: Samples) -> list[Array]:
-        singles = (graph.outputs(single.numpy()) for single in batches(job.task, job.store, part, 1))
-        return [np.concatenate(output) for output in zip(*singles, strict=True)]
-
-    known, judged = samples.at_most(MAX_VIEWS), held_out.at_most(MAX_VIEWS)
-    answers, features = run(judged)
-    familiarity = Familiarity.fit(run(known)[1], known.cameras[:, :2], features, answers[:, :2], judged.cameras[:, :2])
-    for name, values in vars(familiarity).items():
-        np.save(folder / f"{name}.npy", values)
 
 
 def _save_curves(folder: Path, curves: Array) -> None:

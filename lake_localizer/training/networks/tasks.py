@@ -21,14 +21,11 @@ from lake_localizer.training.networks.samples import Preparation, Samples
 from lake_localizer.training.networks.selection import class_index, classes_of
 from lake_localizer.training.networks.surfcnn import SurfNet
 
-MAX_FEATURES = 1024
-
 
 class Task(ABC):
     method: str
     recipe: Recipe
     preparation: Preparation
-    outputs: tuple[str, ...] = ("output",)  # of the exported graph
 
     @abstractmethod
     def network(self) -> nn.Module: ...
@@ -112,23 +109,19 @@ class PlaceTask(ImageTask):
 
 
 class Unscaled(nn.Module):
-    """Gives metres, and a sample of the convolutions' features."""
+    """Gives metres."""
 
     def __init__(self, network: Any, centre: Array, scale: float) -> None:
         super().__init__()
         self.network, self.centre, self.scale = network, torch.tensor(centre, dtype=torch.float64), scale
 
-    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.network.features(inputs)
+    def forward(self, inputs: Tensor) -> Tensor:
         # In double precision, for surveys whose x and y are as large as UTM's.
-        metres = self.network.head(features).double() * self.scale + self.centre
-        return metres, features[:, :: int(features.shape[1]) // MAX_FEATURES + 1]
+        return self.network(inputs).double() * self.scale + self.centre
 
 
 class Regression(Task):
     """Labels are centred, and scaled alike on every axis, so that the loss stays a squared distance."""
-
-    outputs = ("output", "features")
 
     def fit_labels(self, samples: Samples) -> None:
         labels = self.labels(samples.cameras)
