@@ -56,6 +56,11 @@ def test_two_places_that_look_the_same_stay_two_until_one_of_them_ends():
     assert not any(estimates[:50]) and estimates[-1].pose[0] == pytest.approx(159, abs=1)
 
 
+def test_a_place_that_matches_better_than_a_good_rival_is_not_believed_at_once():
+    alone, rivalled = (sailed(lambda x, z=z: [(x, 13.0), (x + 400, z)], 9) for z in (0.0, 7.0))
+    assert alone[4] and not any(rivalled)
+
+
 def test_a_hypothesis_that_slipped_gives_way_to_what_is_measured():
     belief, tight = MixtureFilter(reach=6, places=170), np.diag([0.01, 0.01, 1e-4])
     belief.reset(Gaussian(np.array([100.0, 0, 0, 0]), tight))

@@ -74,11 +74,11 @@ class _Warp:
     coverage: Array
 
 
-def _traced(source: Lens, roll: float, target: Lens, spots: Array) -> Array:
-    """Where in the source image each spot of the target's lies, from 0 to 1 across and down."""
+def _traced(source: Lens, roll: float, target: Lens, normalized: Array) -> Array:
+    """Where in the source image each normalized pixel of the target's lies, from 0 to 1 across and down."""
     rolled = OPTICAL_AXES.T @ attitude(roll=roll) @ OPTICAL_AXES
-    pixels = source.project(target.unproject(spots.reshape(-1, 2) * target.size - 0.5) @ rolled)
-    return np.nan_to_num((pixels + 0.5) / source.size, nan=-1).clip(-1, 2).reshape(spots.shape)
+    pixels = source.project(target.unproject(normalized.reshape(-1, 2) * target.size - 0.5) @ rolled)
+    return np.nan_to_num((pixels + 0.5) / source.size, nan=-1).clip(-1, 2).reshape(normalized.shape)
 
 
 def _grid(across: Array, down: Array) -> Array:
@@ -90,9 +90,9 @@ def _warp(source: Lens, roll: float, target: Lens) -> _Warp | None:
     """None where the source shows the target's view already."""
     if source == target and not roll:
         return None
-    spots = _grid(*((np.arange(count) + 0.5) / count for count in COVERAGE_SIZE))
-    traced = _traced(source, roll, target, spots)
-    if abs(traced - spots).max() < SAME_VIEW:
+    normalized = _grid(*((np.arange(count) + 0.5) / count for count in COVERAGE_SIZE))
+    traced = _traced(source, roll, target, normalized)
+    if abs(traced - normalized).max() < SAME_VIEW:
         return None
     return _Warp(source, roll, target, (abs(traced - 0.5) <= 0.5).all(-1))
 
@@ -100,8 +100,8 @@ def _warp(source: Lens, roll: float, target: Lens) -> _Warp | None:
 @lru_cache(maxsize=8)
 def _pixel_map(warp: _Warp, size: tuple[int, int], source_size: tuple[int, int]) -> Array:
     # One more ray on each side, since OpenCV does not extrapolate.
-    spots = _grid(*((np.arange(-1, count // STEP + 2) + 0.5) * STEP / count for count in size))
-    coarse = (_traced(warp.source, warp.roll, warp.target, spots) * source_size - 0.5).astype(np.float32)
+    normalized = _grid(*((np.arange(-1, count // STEP + 2) + 0.5) * STEP / count for count in size))
+    coarse = (_traced(warp.source, warp.roll, warp.target, normalized) * source_size - 0.5).astype(np.float32)
     return cv2.resize(coarse, None, fx=STEP, fy=STEP)[STEP : STEP + size[1], STEP : STEP + size[0]].copy()
 
 

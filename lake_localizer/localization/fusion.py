@@ -59,7 +59,7 @@ class Fusion:
         self.faulty, self._distrust_s = (), self._distrust_s - seconds
         for name, own in readings.items():
             reading = own._replace(covariance=own.covariance + shared * np.outer(own.axes, own.axes))
-            leading = belief.estimate(0.5)
+            leading = belief.likeliest(0.5)
             agrees = leading is not None and reading.errors(*leading) < SENSOR_GATE
             if name == "gps" and (agrees or sighted):
                 self._distrust_s = 0.0 if agrees else DISTRUST_S
@@ -69,7 +69,8 @@ class Fusion:
             # Once dead reckoning is no better than the fix, only the fix is left to believe.
             if trusted and leading and not agrees and leading.covariance[:2, :2].trace() > own.covariance.trace() / 2:
                 belief.jump(1 - np.exp(-seconds / SWITCH_S))
-            belief.sense(reading, seconds, may_start=trusted)
+            # A sensor that drifts faster than its model would drag a pose that sight holds.
+            belief.sense(reading, seconds, moves=not sighted, may_start=trusted)
 
     def by_gps(self, belief: MixtureFilter, readings: dict[str, Reading], shared: Array) -> Gaussian | None:
         """The belief where a sound GPS has the camera, unless sight favours another place."""
@@ -90,13 +91,13 @@ def likelihoods(poses: Array, covariances: Array, readings: dict[str, Reading]) 
     )
 
 
-def with_map_error(sight: Gaussian, shared: Array, readings: dict[str, Reading]) -> Gaussian:
-    """The filter's pose is on the map. How far a sound sensor is from it also tells how far off the map is there."""
-    pose = sight.pose
+def refined(sight: Gaussian, readings: dict[str, Reading]) -> Gaussian:
+    """By each sound sensor that is surer than sight and the map together, as an RTK receiver is."""
     for reading in readings.values():
-        if reading.errors(pose, sight.covariance + shared) < SENSOR_GATE:
-            pose, shared = fuse(pose, shared, reading.offsets(pose), reading.spread + sight.covariance)
-    return Gaussian(pose, sight.covariance + shared)
+        surer = reading.covariance.trace() < sight.covariance.diagonal() @ reading.axes
+        if surer and reading.errors(*sight) < SENSOR_GATE:
+            sight = fuse(*sight, reading.offsets(sight.pose), reading.spread)
+    return sight
 
 
 def _reading(pose: Array, covariance: Array, drift: float) -> Reading:

@@ -116,7 +116,10 @@ class Localizer:
             if seconds * self.model.manifest.speed > self.model.manifest.spacing / 10:
                 raise Unusable(FROZEN)
             return self._answer(frame, frame.mount, swing, self._readings(frame, frame.mount, swing), None)
-        seen = self.method.track(frame, picture, belief, self._coast(frame, frame.mount, seconds, swing))
+        coasting = self._coast(frame, frame.mount, seconds, swing)
+        if not len(belief.hypotheses.weights):  # a first fix is the prior of the first look
+            self._sense(frame, frame.mount, seconds, swing)
+        seen = self.method.track(frame, picture, belief, coasting)
         self._picture, self._observation = picture, seen or self._observation
         if seen and self.settings.use:
             self._sighted = bool((sure := belief.estimate()) and seen.supports(sure.pose, self.method.reach / 2))
@@ -143,7 +146,7 @@ class Localizer:
         poses, covariances, log_ratios = seen.measurements
         readings = self._fusion.readings(frame, frame.mount, poses[log_ratios.argmax(), 3], swing)
         pose, covariance = seen.best_guess(fusion.likelihoods(poses, covariances, readings), self.method.reach)
-        camera = fusion.with_map_error(Gaussian(pose, 0 * covariance), covariance + seen.shared_covariance, readings)
+        camera = fusion.refined(Gaussian(pose, covariance + seen.shared_covariance), readings)
         return self._estimate(frame, frame.mount, swing, camera, seen, seen.source)
 
     def _elapsed(self, frame: Frame) -> float:
@@ -182,7 +185,7 @@ class Localizer:
             return self._estimate(frame, mount, swing, fixed, None, "gps")
         if not (sight and sure and self._observation):
             return Estimate(frame.stamp, reason=NO_MATCH, faulty=self._fusion.faulty)
-        camera = fusion.with_map_error(sight, shared, readings)
+        camera = fusion.refined(Gaussian(sight.pose, sight.covariance + shared), readings if self._sighted else {})
         return self._estimate(frame, mount, swing, camera, seen, seen.source if seen else "odometry")
 
     def _estimate(

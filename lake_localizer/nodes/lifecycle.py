@@ -1,4 +1,4 @@
-"""A managed node: it works only while it is active."""
+"""A managed node, which works only while it is active."""
 
 from typing import Any
 

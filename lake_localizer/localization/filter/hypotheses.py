@@ -100,8 +100,11 @@ class Hypotheses:
         updated.poses[:, 2] += trust * offsets[:, 2]
         return updated
 
-    def sensed(self, reading: Reading, seconds: float) -> "Hypotheses":
-        """By a reading of the pose plus its bias, for those that it does not contradict."""
+    def sensed(self, reading: Reading, seconds: float, moves: bool) -> "Hypotheses":
+        """By a reading of the pose plus its bias, for those that it does not contradict.
+
+        Unless it `moves` them, it corrects only their biases, as in a Schmidt filter.
+        """
         kept = np.exp(-seconds / BIAS_MEMORY_S * np.append(np.zeros(3), reading.axes))
         biases, joint = self.biases * kept[3:], self.joint * np.outer(kept, kept) + np.diag(1 - kept**2)
         root = _root(reading)
@@ -113,7 +116,8 @@ class Hypotheses:
         # A step in the readings is one of the bias, and not of the boat.
         stepped = agrees & (mahalanobis(offsets, jacobian @ joint @ jacobian.T + noise) > SENSOR_GATE)
         joint[stepped, 3:, 3:] += np.diag(reading.axes)
-        return replace(self, biases=biases, joint=joint)._corrected(jacobian, offsets[:, PLANAR], noise, 1.0 * agrees)
+        drifted = replace(self, biases=biases, joint=joint)
+        return drifted._corrected(jacobian, offsets[:, PLANAR], noise, 1.0 * agrees, moves)
 
     def merged(self) -> "Hypotheses":
         """With each one's weight given to a likelier one that says the same."""
@@ -129,10 +133,13 @@ class Hypotheses:
                 owner[index] = likelier
         return ranked.weighed(np.bincount(owner, ranked.weights, count))
 
-    def _corrected(self, jacobian: Array, residuals: Array, noise: Array, trust: Array) -> "Hypotheses":
+    def _corrected(
+        self, jacobian: Array, residuals: Array, noise: Array, trust: Array, moves: bool = True
+    ) -> "Hypotheses":
         """The mean and the spread of the Kalman update, with the chance `trust`, and of no update."""
         across = self.joint @ jacobian.T
         gain = across @ inverse(jacobian @ across + noise)
+        gain[:, :3] *= moves
         shifts, kept, share = gain @ residuals[..., None], np.eye(6) - gain @ jacobian, trust[:, None, None]
         fused = kept @ self.joint @ kept.swapaxes(1, 2) + gain @ noise @ gain.swapaxes(1, 2)
         joint = self.joint + share * (fused - self.joint + (1 - share) * shifts * shifts.swapaxes(1, 2))

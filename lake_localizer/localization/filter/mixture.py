@@ -11,6 +11,9 @@ from lake_localizer.localization.filter.hypotheses import GATE, Hypotheses, Read
 
 MAX_HYPOTHESES, MAX_BIRTHS = 30, 12
 SURE = 0.99  # the weight that one place needs to be the answer
+# The most weight for a rival, once it has been likelier than anywhere else. It looks like the likeliest place,
+# and which of the two matches better depends on the season, and stays the same from view to view.
+MAX_RIVAL = 1e-4
 MIN_JUMP = 1e-9  # per step; it bounds how much contrary evidence a long, good run can outlast
 SLIP = 1e-4  # the chance, per independent view, that the motion was wrong by far more than its covariance
 # The chance that a camera at none of the hypotheses is at a mapped place: after a start or a jump, and at the least.
@@ -19,7 +22,7 @@ OVERLOOKED = 0.7  # the chance that an independent view of a mapped place starts
 MISS = -1.5  # the log-likelihood ratio of a hypothesis that no measurement is near
 PROOF = 8.0  # wrong places hardly reach this log-likelihood ratio, so what is beyond it counts at once
 FAULTY = 0.1  # the chance that a sensor's reading has nothing to do with the pose
-NEWS = 0.1  # how much of a reading is news after an independent view: a sensor keeps its error for far longer
+NEWS = 0.5  # how much of a reading is news after an independent view, so that a miss of sight outweighs it
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class MixtureFilter:
 
     def reset(self, seed: Gaussian | None = None) -> None:
         self.hypotheses, self._elsewhere = Hypotheses(), 1.0
-        self._on_the_map = ON_THE_MAP
+        self._on_the_map, self._contested = ON_THE_MAP, False
         self._unsensed = 1.0  # the share of elsewhere that no fix has yet been compared with
         self._novelty = 1.0  # since the last update
         self.motion: Motion | None = None  # the last
@@ -60,8 +63,12 @@ class MixtureFilter:
         """The weight at the likeliest place."""
         return float(self.hypotheses.weights[self._at_likeliest()].sum())
 
-    def estimate(self, certainty: float = SURE) -> Gaussian | None:
-        if not self.certainty >= certainty:
+    def estimate(self) -> Gaussian | None:
+        """The likeliest place, if it is sure."""
+        return None if self._contested else self.likeliest(SURE)
+
+    def likeliest(self, certainty: float) -> Gaussian | None:
+        if self.certainty < certainty:
             return None
         near = self.hypotheses.take(self._at_likeliest())
         return blend(near.poses, near.covariances, near.weights)
@@ -104,11 +111,11 @@ class MixtureFilter:
         new = _peaks(measured.poses, born, self.reach / 2)
         self._keep(updated.weighed(weights), Hypotheses.of(measured.poses[new], measured.covariances[new], born[new]))
 
-    def sense(self, reading: Reading, seconds: float, may_start: bool) -> None:
+    def sense(self, reading: Reading, seconds: float, moves: bool, may_start: bool) -> None:
         """Take in a sensor's reading, so long after its last. Hypotheses that it contradicts keep their poses."""
         old, novelty = self.hypotheses, self.motion.novelty if self.motion else 0.0
         likelihoods = reading.likelihoods(old.poses, old.covariances, FAULTY)
-        sensed = old.sensed(reading, seconds).weighed(old.weights * likelihoods ** (NEWS * novelty))
+        sensed = old.sensed(reading, seconds, moves).weighed(old.weights * likelihoods ** (NEWS * novelty))
         # A camera at none of the hypotheses is where a sound GPS says, on the map or not.
         share = (1 - FAULTY) * max(self._unsensed, min(1.0, novelty) / 2) if may_start else 0.0
         born = Hypotheses.at(reading, share * self._elsewhere)
@@ -122,6 +129,8 @@ class MixtureFilter:
         weights = merged.weights / total
         order = np.argsort(-weights, kind="stable")[: min(MAX_HYPOTHESES, (weights > MIN_JUMP / 1e3).sum())]
         self.hypotheses, self._elsewhere = merged.weighed(weights).take(order), self._elsewhere / total
+        rival = self.hypotheses.weights[~self._at_likeliest()].max(initial=0)
+        self._contested = rival > MAX_RIVAL and (self._contested or rival > self._elsewhere)
 
     def _at_likeliest(self) -> Array:
         poses = self.hypotheses.poses
