@@ -1,16 +1,18 @@
 """A lens for each survey that has no calibration."""
 
-from functools import partial
-
 import numpy as np
 
 from lake_localizer.geometry.lens import Lens
+from lake_localizer.localization.keyframes.flow import PIXEL_NOISE
 from lake_localizer.training.keyframes.encoding import usable_pictures
 from lake_localizer.training.labels import Labelled
-from lake_localizer.training.mapping.lens_fit import MIN_KEYFRAMES, fit_lens, most_turning, usual_lens
+from lake_localizer.training.mapping.lens_fit import MIN_KEYFRAMES, LensFit, fit_lens, most_turning, usual_lens
+from lake_localizer.training.mapping.levelling import usual_attitude
 from lake_localizer.training.mapping.tracks import CornerTracker
 
 FOCALS = (0.55, 0.75, 1.0, 1.35)  # in image widths, to start from
+RADIALS = (0.0, -0.25)  # seen from the side, barrel distortion that is left out passes for a turn the wrong way
+MAX_REFITS, SETTLED = 5, 0.98  # a fit is made again while its error falls below this share
 SAME_CAMERA = 0.06  # the share by which two estimates of one focal length may differ
 
 
@@ -39,19 +41,37 @@ def _estimate(labelled: Labelled, known: list[Lens], spacing: float) -> Lens | N
     if len(sizes) != 1:
         return None
     (size,), tracks = sizes, tracker.tracks()
-    fit = partial(
-        fit_lens,
-        tracks,
-        labelled.cameras[kept],
-        np.nan_to_num(labelled.attitudes(np.array(kept), np.array(tilts))),
-        labelled.sigmas()[kept, 1],
-    )
+    labels, sigmas = labelled.cameras[kept], labelled.sigmas()[kept, 1]
+    given = labelled.attitudes(np.array(kept), np.array(tilts))
+
+    def fit(start: Lens, last: LensFit | None = None) -> LensFit | None:
+        """A first fit is a quick one. Each gives the next its tilt, where that is not known."""
+        attitudes = np.nan_to_num(given)
+        if last and np.isnan(given).any():
+            attitudes[:] = usual_attitude(last.cameras, labels, np.arange(len(labels)) > 0)
+        return fit_lens(tracks, labels, attitudes, sigmas, start, rounds=3 if last else 2)
+
+    def settled(best: LensFit) -> LensFit:
+        for _ in range(MAX_REFITS):
+            last, best = best, min(best, fit(best.lens, best) or best, key=lambda each: each.error)
+            if best.error > SETTLED * last.error:
+                break
+        return best
+
+    def is_like(found: LensFit, lens: Lens) -> bool:
+        return abs(found.lens.focal / lens.focal - 1) < SAME_CAMERA
+
+    alike = [lens for lens in dict.fromkeys(known) if lens.fits(size)]
+    fits = []
+    for lens in (each for each in alike if each.model == "plumb_bob"):
+        if found := fit(lens.resized(size)):
+            fits.append(found := settled(found))
+            if found.error < PIXEL_NOISE and is_like(found, lens):
+                return lens
     # Cameras, points and lens must all move together, so the adjustment stays near its start.
-    alike = [lens.resized(size) for lens in dict.fromkeys(known) if lens.fits(size) and lens.model == "plumb_bob"]
-    starts = [*alike, *(usual_lens(size, focal) for focal in FOCALS)]
-    if not (fits := [each for start in starts if (each := fit(start, rounds=2))]):
+    starts = (fit(usual_lens(size, focal, radial)) for focal in FOCALS for radial in RADIALS)
+    fits += map(settled, sorted(filter(None, starts), key=lambda each: each.error)[:2])
+    if not fits:
         return None
-    nearest = sorted(fits, key=lambda each: each.error)[:2]
-    best = min((fit(each.lens, rounds=3) or each for each in nearest), key=lambda each: each.error)
-    same = (lens for lens in known if lens.fits(size) and abs(best.lens.focal / lens.focal - 1) < SAME_CAMERA)
-    return next(same, best.lens)
+    best = min(fits, key=lambda each: each.error)
+    return next((lens for lens in alike if is_like(best, lens)), best.lens)

@@ -16,7 +16,7 @@ from lake_localizer.localization.model import Blobs, TrainingSurvey
 from lake_localizer.training.labels import Labelled
 from lake_localizer.training.mapping.bending import bent
 from lake_localizer.training.mapping.bundle import SWAY
-from lake_localizer.training.mapping.graph import followed
+from lake_localizer.training.mapping.graph import SURVEY_SIGMAS, followed
 from lake_localizer.training.mapping.lag import find_lag, labels_at
 from lake_localizer.training.mapping.lens_fit import fit_lens, most_turning
 from lake_localizer.training.mapping.levelling import usual_attitude
@@ -25,6 +25,8 @@ from lake_localizer.training.mapping.store import NODE, Keyframes, Store
 from lake_localizer.training.mapping.tracks import Tracks
 
 LISTED_SIGMA_M = 0.02  # of a pose from a depth camera, as that of its colour camera
+MAX_LEVELLINGS = 4  # a reconstruction leans toward the tilt that it started from
+CLOCK_SIGMA_M = 1.0  # of travel, by which clocks that were matched by their motion may still differ
 PATCH_REACH = 1.3  # patches within which a corner lends a patch its depth
 
 
@@ -56,11 +58,12 @@ def survey_map(
         sensors, height = labelled.survey.reference().sensors, float(np.median(array("heights")))
         listed = labelled.survey.reference().attitudes is not None
         found = (_anchored if listed else _reconstructed)(nodes, tracks, attitudes, lens, height)
-        for _ in range(2 if np.isnan(given).any() else 0):
+        for _ in range(MAX_LEVELLINGS if np.isnan(given).any() else 0):
             level = usual_attitude(found.cameras, nodes["label"], followed(nodes))
-            if abs(level - attitudes).max() > SWAY / 2:
-                attitudes[:] = keyframes.attitudes[:] = level
-                found = _reconstructed(nodes, tracks, attitudes, lens, height)
+            if abs(level - attitudes).max() < SWAY / 3:
+                break
+            attitudes[:] = keyframes.attitudes[:] = level
+            found = _reconstructed(nodes, tracks, attitudes, lens, height)
         if sensors:
             record.figures["lag_s"] = _remove_lag(nodes, labelled)
         has_headings = "compass" in sensors or not sensors
@@ -136,4 +139,6 @@ def _remove_lag(nodes: Array, labelled: Labelled) -> float:
         known = np.isfinite(shifted).all(1)
         nodes["label"][known] = shifted[known]
         nodes["sigmas"][~known] += (abs(lag) * np.hypot(*nodes["velocity"].T).max(), 1.0)
+    if expected:
+        nodes["velocity"] *= CLOCK_SIGMA_M / SURVEY_SIGMAS[0] / max(np.median(np.hypot(*nodes["velocity"].T)), 0.01)
     return lag

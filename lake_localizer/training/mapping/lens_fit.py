@@ -24,6 +24,7 @@ MIN_KEYFRAMES = 10
 MIN_FOLLOWED = 0.6  # the share of a stretch's keyframes that must hold triangulated points
 TURN_SHARE = 0.15  # of a heading's error, this much changes from one keyframe to the next
 MIN_TURN_SIGMA = 0.002
+ROUGH_YAW, COURSE_SPAN = 0.2, 10  # a heading with this sigma is a course, and shows only a turn over so many keyframes
 GATES = (12, 12, 4)  # sigmas within which a track counts, round by round, as the lens gets better
 LENS_KEY = FIRST_CAMERA - 1
 # The prior, in image widths where that applies. Pixels are seldom far from square, or the centre from the middle.
@@ -33,11 +34,19 @@ FOCAL_SIGMA, ASPECT_SIGMA, CENTRE_SIGMA, RADIAL_SIGMAS = 1.0, 0.05, 0.01, (0.3, 
 class LensFit(NamedTuple):
     lens: Lens
     error: float  # the mean of the tracks' angles from their points, each capped, in pixels
+    cameras: list[Pose3]
 
 
-def usual_lens(size: tuple[int, int], focal: float = 0.8) -> Lens:
-    """Without distortion. `focal` is in lengths of the longer side."""
-    return Lens(*size, focal * max(size), focal * max(size), (size[0] - 1) / 2, (size[1] - 1) / 2)
+def usual_lens(size: tuple[int, int], focal: float = 0.8, radial: float = 0.0) -> Lens:
+    """With square pixels. `focal` is in lengths of the longer side."""
+    return Lens(
+        *size,
+        focal * max(size),
+        focal * max(size),
+        (size[0] - 1) / 2,
+        (size[1] - 1) / 2,
+        (radial, 0, 0, 0, 0) if radial else (),
+    )
 
 
 def most_turning(labels: Array) -> slice:
@@ -71,6 +80,8 @@ def fit_lens(
         for pixel, camera, point in zip(*seen, strict=True):
             bundle.graph.add(gtsam.GeneralSFMFactor2Cal3DS2(pixel, sigma, camera, point, LENS_KEY))
         bundle.add_turns(labels, attitudes, np.clip(TURN_SHARE * yaw_sigmas, MIN_TURN_SIGMA, 10), robust=True)
+        if np.median(yaw_sigmas) > ROUGH_YAW:
+            bundle.add_turns(labels, attitudes, np.clip(TURN_SHARE * yaw_sigmas, 0, 10), robust=False, span=COURSE_SPAN)
         bundle.values.insert(LENS_KEY, _calibration(lens))
         bundle.graph.add(_prior(lens.size))
         with _quiet():
@@ -82,7 +93,7 @@ def fit_lens(
     noise = flow.ray_noise(lens)
     found, good = triangulated(cameras, tracks, Optics(lens).unproject(tracks.pixels), noise, GATES[-1])
     error = flow.PIXEL_NOISE * np.where(good, found.errors / noise, GATES[-1]).mean()
-    return LensFit(lens, float(error))
+    return LensFit(lens, float(error), cameras)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ NODE = np.dtype(
         ("survey", "i4"),
         ("stamp", "i8"),
         ("label", "f8", 4),  # the camera's pose as the sensors gave it, less their lag
-        ("velocity", "f4", 2),
+        ("velocity", "f4", 2),  # the effect of a lag; scaled up for a clock that is less sure than SURVEY_SIGMAS says
         ("sigmas", "f4", 2),  # of the label's position and yaw, as declared or set
         ("odometry", "f8", 3),  # x, y and yaw in the survey's own reconstruction
         ("shared", "i2"),  # points in common with the node before
