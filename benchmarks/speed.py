@@ -6,15 +6,19 @@ Run it on an idle machine. The first run simulates its inputs, which takes about
 import argparse
 import os
 import shutil
+import sys
 import time
+import timeit
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
+import av
 import numpy as np
-from common import SEEN_SEASONS, Inputs, heading, row, run, simulated, trained
+from common import ROOT, SEEN_SEASONS, Inputs, heading, row, run, simulated, trained
 from rosbags.highlevel import AnyReader
 
 from lake_localizer import Localizer, open_survey
@@ -175,6 +179,24 @@ def papers(inputs: Inputs) -> None:
         )
 
 
+def video(inputs: Inputs) -> None:
+    sys.path.append(str(ROOT / "test"))
+    from footage import write_video
+
+    def bare(path: Path) -> None:
+        with av.open(str(path)) as container:
+            container.streams.video[0].codec_context.thread_type = "AUTO"
+            deque(container.decode(video=0), 0)
+
+    for size in ((704, 480), (1920, 1080)):
+        if not (path := inputs.folder / f"{size[1]}.mp4").exists():
+            frames = open_survey(inputs.short(300)).frames()
+            write_video(path, ((number / 30, each.image.decode(size)) for number, each in enumerate(frames)))
+        reads = partial(bare, path), lambda path=path: deque(open_survey(path).frames(), 0)
+        theirs, ours = (min(timeit.repeat(read, number=1, repeat=5)) for read in reads)
+        row(f"Reading a video of {size[0]} × {size[1]}", f"{ours / theirs:.2f} times as long as PyAV's decoding alone")
+
+
 def nodes(inputs: Inputs) -> None:
     import live
 
@@ -188,7 +210,7 @@ def soak(inputs: Inputs) -> None:
     live.soak(inputs)
 
 
-PARTS = {part.__name__: part for part in (frame, nodes, offline, train, scale, start, step, papers, soak)}
+PARTS = {part.__name__: part for part in (frame, nodes, offline, train, scale, start, step, papers, video, soak)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

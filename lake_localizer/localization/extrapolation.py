@@ -30,6 +30,7 @@ class Extrapolator:
 
     def __init__(self, speed: float, spacing: float) -> None:
         self._units, self._noise = np.array([speed, speed, 1.0]), ODOMETRY_NOISE * (spacing, spacing, 1.0)
+        self._growth = (ACCELERATION * self._units) ** 2
         self.jumps = 0  # how often a pose did not follow on from the last
         self._last: Estimate | None = None  # with a pose
         self.forget()
@@ -45,7 +46,7 @@ class Extrapolator:
             self.forget()
         seconds = 0.0 if self._stamp is None else (estimate.stamp - self._stamp) / SECOND
         self._stamp, unknown = estimate.stamp, (UNKNOWN_TWIST * self._units) ** 2
-        self._variances = np.minimum(self._variances + seconds * (ACCELERATION * self._units) ** 2, unknown)
+        self._variances = np.minimum(self._variances + seconds * self._growth, unknown)
         if estimate.twist is not None and seconds:
             self._measure(estimate.twist, (ODOMETRY_SIGMAS * self._units) ** 2 + (self._noise / seconds) ** 2)
         if not estimate.pose:
@@ -53,13 +54,13 @@ class Extrapolator:
         expected, last, pose = self.at(estimate.stamp), self._last, np.array(estimate.pose)
         fresh = FRESH_SHARE * or_zero(estimate.covariance)
         if expected and last:
-            spread = expected.covariance - or_zero(last.covariance) + fresh + np.diag(self._noise**2)
+            waited = (estimate.stamp - last.stamp) / SECOND
+            spread = self._drift(waited, pose[3]) + fresh + np.diag(self._noise**2)
             offset = difference(pose, expected.pose)
             if mahalanobis(offset, spread) > JUMP_GATE:
                 self.jumps += 1
             elif estimate.twist is None and estimate.source == last.source and seconds and np.isfinite(pose[3]):
-                waited, back = (estimate.stamp - last.stamp) / SECOND, -pose[3]
-                correction = moved((0, 0, 0, back), offset[:3])[:2]
+                correction = moved((0, 0, 0, back := -pose[3]), offset[:3])[:2]
                 measured = self._twist + np.append(correction, offset[3]) / waited
                 self._measure(measured, turned(fresh, back).diagonal() / max(waited, 1.0) / waited + 1e-9)
         else:
@@ -73,10 +74,12 @@ class Extrapolator:
         start, (forward, left, turn) = np.array(self._last.pose), self._twist * seconds
         halfway = moved(start, (0, 0, 0), turn / 2)
         pose = moved(halfway, (forward, left, 0), turn / 2)
-        growth = (ACCELERATION * self._units) ** 2 * abs(seconds)
-        drift = turned(np.diag((self._variances + growth / 3) * seconds**2), halfway[3])
-        covariance = levered(or_zero(self._last.covariance), pose - start) + drift
-        return State(pose, covariance, self._twist, self._variances + growth)
+        covariance = levered(or_zero(self._last.covariance), pose - start) + self._drift(seconds, halfway[3])
+        return State(pose, covariance, self._twist, self._variances + self._growth * abs(seconds))
+
+    def _drift(self, seconds: float, yaw: float) -> Array:
+        """The covariance that coasting for so long adds."""
+        return turned(np.diag((self._variances + self._growth * abs(seconds) / 3) * seconds**2), np.asarray(yaw))
 
     def _measure(self, twist: Array, variances: Array) -> None:
         gain = self._variances / (self._variances + variances)

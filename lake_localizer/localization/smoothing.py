@@ -1,5 +1,6 @@
 """Hindsight: from each lock, the frames that were lost before it are tracked backward."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -7,13 +8,14 @@ from itertools import pairwise
 
 import numpy as np
 
+from lake_localizer.core.errors import Unusable
 from lake_localizer.core.estimate import Estimate
 from lake_localizer.core.frame import Frame
 from lake_localizer.core.pose import SECOND, Pose, wrap
 from lake_localizer.geometry.gaussians import difference
 from lake_localizer.localization.localizer import Localizer
 
-MAX_FRAMES = 600  # that are held back, which bounds the memory
+MAX_FRAMES, MAX_PIXELS = 600, 300_000_000  # that are held back, which bounds the memory
 
 
 def smoothed(localizer: Localizer, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Estimate]]:
@@ -23,7 +25,7 @@ def smoothed(localizer: Localizer, frames: Iterable[Frame]) -> Iterator[tuple[Fr
         estimate = localizer.update(frame)
         if estimate.pose is None:
             waiting.append((frame, estimate))
-            if len(waiting) > MAX_FRAMES:
+            if len(waiting) > _most_held(frame):
                 yield waiting.popleft()
             continue
         if waiting:
@@ -35,6 +37,13 @@ def smoothed(localizer: Localizer, frames: Iterable[Frame]) -> Iterator[tuple[Fr
         before = estimate
         yield frame, estimate
     yield from waiting
+
+
+def _most_held(frame: Frame) -> int:
+    try:
+        return min(MAX_FRAMES, MAX_PIXELS // math.prod(frame.image.size()))
+    except Unusable:
+        return MAX_FRAMES
 
 
 def _bridged(estimates: list[Estimate | None], localizer: Localizer) -> list[Estimate | None]:

@@ -87,6 +87,7 @@ def plan(words: list[str]) -> dict[str, Any]:
         nodes.append(("localizer_node", LOCALIZERS[0], localizer))
     if "compare" in paths:  # its origin may differ, so its frame has another name
         second = localizer | {"model": paths["compare"], "map_frame": f"{map_frame}_second", "tf": "none"}
+        second.pop("route", None)  # a survey of the first model
         nodes.append(("localizer_node", LOCALIZERS[1], second))
     nodes.append(("comparison_node", "comparison", comparison))
     isolated = replaying and namespace != "/"
