@@ -14,6 +14,7 @@ SURE = 0.99  # the weight that one place needs to be the answer
 # The most weight for a rival, once it has been likelier than anywhere else. It looks like the likeliest place,
 # and which of the two matches better depends on the season, and stays the same from view to view.
 MAX_RIVAL = 1e-4
+RIVAL_REACHES = 3.0  # a hypothesis that is nearer than this sees the same things, and is no look-alike
 MIN_JUMP = 1e-9  # per step; it bounds how much contrary evidence a long, good run can outlast
 SLIP = 1e-4  # the chance, per independent view, that the motion was wrong by far more than its covariance
 # The chance that a camera at none of the hypotheses is at a mapped place: after a start or a jump, and at the least.
@@ -129,12 +130,12 @@ class MixtureFilter:
         weights = merged.weights / total
         order = np.argsort(-weights, kind="stable")[: min(MAX_HYPOTHESES, (weights > MIN_JUMP / 1e3).sum())]
         self.hypotheses, self._elsewhere = merged.weighed(weights).take(order), self._elsewhere / total
-        rival = self.hypotheses.weights[~self._at_likeliest()].max(initial=0)
+        rival = self.hypotheses.weights[~self._at_likeliest(RIVAL_REACHES)].max(initial=0)
         self._contested = rival > MAX_RIVAL and (self._contested or rival > self._elsewhere)
 
-    def _at_likeliest(self) -> Array:
+    def _at_likeliest(self, reaches: float = 1.0) -> Array:
         poses = self.hypotheses.poses
-        return np.asarray(np.linalg.norm(poses[:, :2] - poses[:1, :2], axis=1) <= self.reach)
+        return np.asarray(np.linalg.norm(poses[:, :2] - poses[:1, :2], axis=1) <= reaches * self.reach)
 
     def _agreement(self, measured: Measurements, apart: Array) -> Array:
         """(hypotheses, measurements): 0 within the gate, and beyond it the log of a Gaussian's tail."""

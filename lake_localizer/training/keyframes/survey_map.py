@@ -100,6 +100,7 @@ def _anchored(nodes: Array, tracks: Tracks, attitudes: Array, lens: Lens, height
     cameras = [Pose3.of(label, *angles) for label, angles in zip(nodes["label"], attitudes, strict=True)]
     found = anchored(tracks, cameras, np.tile(LISTED_SIGMA_M**2 * np.eye(3), (len(nodes), 1, 1)), lens, height)
     nodes["odometry"], nodes["shared"] = nodes["label"][:, [0, 1, 3]], found.shared
+    nodes["sigmas"][:, 0] = LISTED_SIGMA_M
     return found
 
 
