@@ -22,11 +22,12 @@ def main() -> None:
     exact = {"length": LENGTH, "rate": 0.5, "gps_error": 0, "compass_error": 0, "laps": 1.03}
     surveys = [simulated(work / season, season=season, **exact) for season in ("spring", "autumn", "summer")]
     model = trained(work / "model", *surveys)
-    heading("Season", "Median from the route", "Worst", "Steps with a pose")
+    heading("Season", "Sailed", "Median from the route", "95th percentile", "Worst", "Steps with a pose")
     for season in ("summer", "winter"):
         with closing(Probe()) as ros:
             sailed = repeat_route(ros, model, work / "summer.truth.csv", demo_lake(LENGTH, season), METRES)
-        row(season, f"{np.median(sailed.strays):.2f} m", f"{sailed.strays.max():.2f} m", f"{sailed.steered:.1%}")
+        strays = (f"{each:.2f} m" for each in np.percentile(sailed.strays, [50, 95, 100]))
+        row(season, f"{sailed.metres:.0f} of {METRES} m", *strays, f"{sailed.steered:.1%}")
 
 
 if __name__ == "__main__":

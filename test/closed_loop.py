@@ -28,6 +28,7 @@ from lake_localizer.surveys.pose_table import PoseTable
 STEP_S, STEPS_PER_IMAGE = 0.2, 5
 CURRENT = np.array([0.01, -0.005, 0, 0])  # metres a second, which the controller does not know
 HEADING_GAIN, CROSS_TRACK_GAIN, MAX_TURN = 0.8, 0.5, 0.15
+MAX_UNSTEERED = 50  # steps without a message, after which the voyage is given up
 PAN_SLACK = 0.3  # radians that the view may be off before the camera is turned
 
 
@@ -35,6 +36,7 @@ PAN_SLACK = 0.3  # radians that the view may be off before the camera is turned
 class Voyage:
     strays: np.ndarray  # the true distance from the survey's true route, at each step
     speeds: np.ndarray  # as the odometry had them
+    metres: float
     steered: float  # the share of the steps that had a message to steer by
 
 
@@ -77,4 +79,11 @@ def repeat_route(ros, model, truth, render, metres, start=3):
             turn = np.clip(-HEADING_GAIN * heading - CROSS_TRACK_GAIN * cross_track, -MAX_TURN, MAX_TURN)
             pan, steered = wanted_pan if abs(wrap(wanted_pan - pan)) > PAN_SLACK else pan, steered + 1
         strays.append(line.query(pose[:2])[0])
-    return Voyage(np.array(strays), np.array([each.twist.twist.linear.x for each in odometry]), steered / len(strays))
+        if len(strays) - steered > MAX_UNSTEERED:
+            break
+    return Voyage(
+        np.array(strays),
+        np.array([each.twist.twist.linear.x for each in odometry]),
+        len(strays) * STEP_S * SPEED,
+        steered / len(strays),
+    )

@@ -54,7 +54,7 @@ def test_a_boat_repeats_a_route_by_the_messages_alone(ros, exact_model):
     from closed_loop import demo_lake, repeat_route
 
     sailed = repeat_route(ros, exact_model, exact_model.with_name("autumn.truth.csv"), demo_lake(200, "summer"), 20)
-    assert sailed.steered > 0.95 and sailed.strays.max() < 0.3
+    assert sailed.metres > 19.9 and sailed.steered > 0.95 and sailed.strays.max() < 0.3
     assert np.median(sailed.speeds) == pytest.approx(0.3, abs=0.03)
 
 

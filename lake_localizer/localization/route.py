@@ -60,7 +60,8 @@ class Route:
         self.poses = moved(np.column_stack([cameras[:, :3], np.arctan2(north, east)]), np.negative(mount))
         steps = np.hypot(*np.diff(self.poses[:, :2], axis=0).T)
         self._along, self._spacing = np.append(0, np.cumsum(steps)), float(np.median(steps))
-        self._columns = np.column_stack([self.poses[:, :2], np.unwrap([self.poses[:, 3], cameras[:, 3]]).T]).T
+        self._columns = *self.poses[:, :2].T, np.unwrap(self.poses[:, 3])
+        self._looking = cameras[:, 3]  # never interpolated: the survey has no view from within a swing of its camera
         # A part of the route that runs the other way is not the one that the boat is on.
         self._keys = view_keys(self.poses * (1, 1, 0, 1), STRAY * self._spacing)
         self._tree, self._last = KDTree(self._keys[:-1]), 0
@@ -75,6 +76,6 @@ class Route:
         self._last = int(window[distances.argmin()] if stays else anywhere)
         x, y, _, yaw = self.poses[self._last]
         along = self._along[self._last] + (pose[0] - x) * math.cos(yaw) + (pose[1] - y) * math.sin(yaw)
-        x, y, yaw, looking = (np.interp(along, self._along, column) for column in self._columns)
+        x, y, yaw = (np.interp(along, self._along, column) for column in self._columns)
         left = (pose[1] - y) * math.cos(yaw) - (pose[0] - x) * math.sin(yaw)
-        return Deviation(float(left), float(wrap(pose[3] - yaw)), float(wrap(pose[3] - looking)))
+        return Deviation(float(left), float(wrap(pose[3] - yaw)), float(wrap(pose[3] - self._looking[self._last])))
