@@ -29,7 +29,7 @@ Z_SCORES, LOG_RATIOS = (2.5, 3.6, 6.0), (MISS, 0.0, MAX_LOG_RATIO)
 def edges(pixels: Array) -> Array:
     """(ROWS, COLUMNS, ORIENTATIONS), of unit length: a histogram of oriented gradients, less each row's mean."""
     image = cv2.GaussianBlur(grey(pixels).astype(np.float32), (0, 0), 0.8)
-    strength, angle = cv2.cartToPolar(*(cv2.Sobel(image, cv2.CV_32F, *axis) for axis in ((1, 0), (0, 1))))
+    strength, angle = cv2.cartToPolar(cv2.Sobel(image, cv2.CV_32F, 1, 0), cv2.Sobel(image, cv2.CV_32F, 0, 1))
     strength /= cv2.blur(strength, (15, 15)) + 10
     apart = (angle[..., None] * (ORIENTATIONS / np.pi) - np.arange(ORIENTATIONS, dtype=np.float32)) % ORIENTATIONS
     votes = (abs(apart - ORIENTATIONS / 2) - (ORIENTATIONS / 2 - 1)).clip(0) * strength[..., None]
