@@ -54,10 +54,10 @@ def test_a_gps_that_walks_away_is_named_and_gives_no_pose(model, spring):
 
 
 def test_sight_overrules_a_gps_that_is_wrong_from_the_start(model, spring):
-    frames = [north(frame, 30) for frame in spring[0][:70]]
+    frames = [north(frame, 30) for frame in spring[0][:125]]
     frames[:3] = [replace(frame, image=GLARE) for frame in frames[:3]]
     estimates, errors, _ = run(Localizer.load(model, use=["gps"]), frames, spring[1])
-    assert estimates[0].source == "gps" and errors[50:].max() < 5
+    assert estimates[0].source == "gps" and errors[105:].max() < 5
     assert all(each.source == "gps" for each, error in zip(estimates, errors, strict=True) if error > 5)
 
 

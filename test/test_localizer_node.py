@@ -206,14 +206,14 @@ def test_warnings_for_a_silent_camera_and_a_gps_that_disagrees(ros, model, frame
     assert float(boat.diagnosed(lambda values: "sight and GPS" in values["message"])["distance_to_gps_m"]) > 25
 
 
-def test_a_method_without_yaw_says_so_and_sends_no_tf(ros, tmp_path, lake, frames):
+def test_a_method_without_yaw_says_so_and_sends_no_tf(ros, tmp_path, lake):
     config = written(
         tmp_path / "a.yaml", "surf_cnn: {detector: sift, filters: [8, 8, 8, 8, 8], hidden: 8, iterations: 60}"
     )
     command("train", lake / "fast", "--method", "surf-cnn", "--config", config, "--out", tmp_path / "model")
     ros.start("localizer_node", model=tmp_path / "model")
     poses, transforms = ros.listen(POSE, "/lake_localizer/pose"), ros.listen(TFMessage, "/tf")
-    Boat(ros).ready().show(frames[:15])
+    Boat(ros).ready().show(open_survey(lake / "fast").frames(range(0, 150, 10)))  # all that so small a model knows
     assert ros.until(lambda: poses)[-1].pose.covariance[35] >= 1e6 and not transforms
 
 

@@ -26,7 +26,7 @@ from lake_localizer.training.mapping.tracks import Tracks
 
 LISTED_SIGMA_M = 0.02  # of a pose from a depth camera, as that of its colour camera
 MAX_LEVELLINGS = 4  # a reconstruction leans toward the tilt that it started from
-CLOCK_SIGMA_M = 1.0  # of travel, by which clocks that were matched by their motion may still differ
+CLOCK_SIGMA_M = 0.35  # of travel, by which clocks that were matched by their motion may still differ
 PATCH_REACH = 1.3  # patches within which a corner lends a patch its depth
 
 

@@ -33,13 +33,13 @@ class Bundle:
         for point in points.tolist():
             self.values.insertPoint3(point, positions[point])
 
-    def add_turns(self, labels: Array, attitudes: Array, sigmas: Array, robust: bool, span: int = 1) -> None:
-        """How far the labels turn from each keyframe to the one that is `span` later."""
+    def add_turns(self, labels: Array, attitudes: Array, sigmas: Array, robust: bool) -> None:
+        """How far the labels turn from each keyframe to the next."""
         poses = [_optical(Pose3.of(label, *angles)) for label, angles in zip(labels, attitudes, strict=True)]
-        for key, before, after, sigma in zip(count(FIRST_CAMERA), poses, poses[span:], sigmas[span:]):
+        for key, (before, after), sigma in zip(count(FIRST_CAMERA), pairwise(poses), sigmas[1:]):
             noise = gtsam.noiseModel.Diagonal.Sigmas(np.array([1, sigma, 1, 1e3, 1e3, 1e3]))
             self.graph.add(
-                gtsam.BetweenFactorPose3(key, key + span, before.between(after), _robust(noise) if robust else noise)
+                gtsam.BetweenFactorPose3(key, key + 1, before.between(after), _robust(noise) if robust else noise)
             )
 
     def add_positions(self, positions: Array, covariances: Array) -> None:

@@ -41,9 +41,12 @@ def find_lag(
         before, after = np.diff(np.interp(at + lag, times, places)[three], axis=0)
         moves = abs(after * first - before * second) / (abs(after * first) + abs(before * second) + 1e-9)
         (turns,) = np.diff((np.interp(at + lag, times, yaws) - odometry[:, 2])[three[:2]], axis=0)
-        return float(np.median(moves[inside]) * (np.median(abs(wrap(turns[inside]))) if compass else 1.0))
+        return float(
+            (np.mean if expected else np.median)(moves[inside])
+            * (np.median(abs(wrap(turns[inside]))) if compass else 1.0)
+        )
 
     # What matching the clocks leaves is less than one such pair of moves takes.
-    lags = LAGS_S[abs(LAGS_S) <= np.median(at[three[2]] - at[three[0]])] if expected else LAGS_S
+    lags = np.linspace(-1, 1, 201) * min(np.median(at[three[2]] - at[three[0]]), LAGS_S[-1]) if expected else LAGS_S
     costs = np.array([disagreement(lag) for lag in lags])
     return float(lags[costs.argmin()]) if expected or costs.min() < CONVINCING * disagreement(0.0) else 0.0

@@ -24,7 +24,6 @@ MIN_KEYFRAMES = 10
 MIN_FOLLOWED = 0.6  # the share of a stretch's keyframes that must hold triangulated points
 TURN_SHARE = 0.15  # of a heading's error, this much changes from one keyframe to the next
 MIN_TURN_SIGMA = 0.002
-ROUGH_YAW, COURSE_SPAN = 0.2, 10  # a heading with this sigma is a course, and shows only a turn over so many keyframes
 GATES = (12, 12, 4)  # sigmas within which a track counts, round by round, as the lens gets better
 LENS_KEY = FIRST_CAMERA - 1
 # The prior, in image widths where that applies. Pixels are seldom far from square, or the centre from the middle.
@@ -80,8 +79,6 @@ def fit_lens(
         for pixel, camera, point in zip(*seen, strict=True):
             bundle.graph.add(gtsam.GeneralSFMFactor2Cal3DS2(pixel, sigma, camera, point, LENS_KEY))
         bundle.add_turns(labels, attitudes, np.clip(TURN_SHARE * yaw_sigmas, MIN_TURN_SIGMA, 10), robust=True)
-        if np.median(yaw_sigmas) > ROUGH_YAW:
-            bundle.add_turns(labels, attitudes, np.clip(TURN_SHARE * yaw_sigmas, 0, 10), robust=False, span=COURSE_SPAN)
         bundle.values.insert(LENS_KEY, _calibration(lens))
         bundle.graph.add(_prior(lens.size))
         with _quiet():
