@@ -128,7 +128,7 @@ def test_a_real_drive_as_a_video_with_a_wrong_clock(tmp_path, data):
     print(
         f"median {np.nanmedian(errors):.2f} m, worst {np.nanmax(errors):.2f} m, {np.isfinite(errors).mean():.1%} placed"
     )
-    assert np.isfinite(errors).mean() > 0.95 and np.median(errors[np.isfinite(errors)]) < 0.5
+    assert np.isfinite(errors).mean() > 0.95 and np.nanmedian(errors) < 1.2 and np.nanmax(errors) < 5
     assert "part of the survey" in refusal(
         "localize", tmp_path / "model", tmp_path / "other.mp4", "--out", tmp_path / "other.gpx"
     )

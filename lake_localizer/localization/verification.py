@@ -32,7 +32,7 @@ def edges(pixels: Array) -> Array:
     strength, angle = cv2.cartToPolar(cv2.Sobel(image, cv2.CV_32F, 1, 0), cv2.Sobel(image, cv2.CV_32F, 0, 1))
     strength /= cv2.blur(strength, (15, 15)) + 10
     apart = (angle[..., None] * (ORIENTATIONS / np.pi) - np.arange(ORIENTATIONS, dtype=np.float32)) % ORIENTATIONS
-    votes = (abs(apart - ORIENTATIONS / 2) - (ORIENTATIONS / 2 - 1)).clip(0) * strength[..., None]
+    votes = np.maximum(abs(apart - ORIENTATIONS / 2) - (ORIENTATIONS / 2 - 1), 0) * strength[..., None]
     cells = np.sqrt(np.dstack([resized(half.copy(), (COLUMNS, ROWS)) for half in np.split(votes, 2, axis=2)]))
     cells -= cells.mean(1, keepdims=True)
     return np.asarray(cells / (np.linalg.norm(cells) + 1e-6), np.float32)
