@@ -71,8 +71,8 @@ class Route:
         window = np.arange(max(0, self._last - WINDOW), min(len(self._keys), self._last + WINDOW + 1))
         distances = np.linalg.norm(self._keys[window] - key, axis=1)
         distance, anywhere = self._tree.query(key)
-        ended = window[distances.argmin()] == len(self._keys) - 1
-        stays = distances.min() < distance + (0 if ended else STRAY * self._spacing)
+        passed = distances.argmin() in (0, len(window) - 1)  # the boat is beyond the window, or the route
+        stays = distances.min() < distance + (0 if passed else STRAY * self._spacing)
         self._last = int(window[distances.argmin()] if stays else anywhere)
         x, y, _, yaw = self.poses[self._last]
         along = self._along[self._last] + (pose[0] - x) * math.cos(yaw) + (pose[1] - y) * math.sin(yaw)
