@@ -14,6 +14,7 @@ ZOOMED = "another zoom"
 MISFIT = "image of another shape than its lens"
 NARROW = "lens that sees too little of the model's view"
 WIDEST_ZOOM = 1.0
+MIN_GPS_SIGMA_M = 0.02  # whatever a fix declares
 
 
 class Fix(NamedTuple):

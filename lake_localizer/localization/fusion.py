@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from lake_localizer.core.frame import Frame
+from lake_localizer.core.frame import MIN_GPS_SIGMA_M, Frame
 from lake_localizer.core.pose import Array, Mount, moved, wrap
 from lake_localizer.core.settings import Settings
 from lake_localizer.geometry.gaussians import Gaussian, fuse
@@ -11,7 +11,6 @@ from lake_localizer.localization.filter.hypotheses import SENSOR_GATE, Reading
 from lake_localizer.localization.filter.mixture import FAULTY, MixtureFilter
 from lake_localizer.localization.model import Model
 
-MIN_GPS_SIGMA_M = 0.02
 NOISE_SHARE = 0.15  # of a sensor's error, this much is new each second
 AGE_S, TURN_RATE = 0.5, 0.04  # how old a reading may be, and radians a second that the boat turns meanwhile
 DISTRUST_S = 120.0  # for so long after sight has contradicted it, a GPS gives no pose by itself

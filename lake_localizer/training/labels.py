@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from lake_localizer.core.errors import Unusable, UserError
-from lake_localizer.core.frame import Frame, zooms_differ
+from lake_localizer.core.frame import MIN_GPS_SIGMA_M, Frame, zooms_differ
 from lake_localizer.core.geo import MapFrame
 from lake_localizer.core.images import UnusableImage
 from lake_localizer.core.pose import SECOND, Array, is_new_view
@@ -24,7 +24,6 @@ MAX_ORIGIN_DISTANCE_M = 20_000
 VIEWS_ON_A_SHORT_ROUTE = 300
 BREAK_S = 3600
 LISTED_SIGMAS = (1e-3, 1e-4)  # listed poses are taken as exact, until another survey shows otherwise
-MIN_GPS_SIGMA_M = 0.02
 COURSE_SIGMA = np.radians(15)  # between the course over ground and the heading
 
 
