@@ -4,6 +4,7 @@ from setuptools import find_packages, setup
 
 PACKAGE = "lake_localizer"
 CUDA_PLATFORM = "sys_platform == 'linux' and platform_machine == 'x86_64'"
+MAP = ["gtsam>=4.3", "huggingface-hub>=0.30", "onnx>=1.17", "safetensors>=0.4"]
 
 setup(
     name=PACKAGE,
@@ -12,7 +13,7 @@ setup(
     license="MIT",
     python_requires=">=3.11",
     packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
-    package_data={PACKAGE: ["py.typed"], f"{PACKAGE}.evaluation": ["templates/*.html"]},
+    package_data={PACKAGE: ["py.typed"], f"{PACKAGE}.evaluation": ["templates/*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
         (f"share/{PACKAGE}", ["package.xml"]),
@@ -24,6 +25,7 @@ setup(
         "gpxpy>=1.6",
         "indexed-gzip>=1.8",
         "jinja2>=3.1",
+        "joblib>=1.4",
         "lz4>=4",
         "matplotlib>=3.8",
         "mcap>=1.2",
@@ -32,6 +34,7 @@ setup(
         "onnxruntime>=1.21; sys_platform != 'linux' or platform_machine != 'x86_64'",
         "opencv-contrib-python-headless>=4.9,<5",
         "pillow>=10",
+        "platformdirs>=4",
         "pydantic>=2.7",
         "pyproj>=3.6",
         "rich>=13",
@@ -42,7 +45,8 @@ setup(
         "zstandard>=0.22",
     ],
     extras_require={
-        "train": ["accelerate>=1.0", "gtsam>=4.3", "onnx>=1.17", "torch>=2.5", "transformers>=5"],
+        "map": MAP,
+        "train": [*MAP, "accelerate>=1.0", "torch>=2.5"],
         "surf": ["mahotas>=1.4.15"],
         "cuda": [f"onnxruntime-gpu[cuda,cudnn]; {CUDA_PLATFORM}"],
     },

@@ -10,7 +10,8 @@ from transformers import Dinov2Config, Dinov2Model
 
 from lake_localizer.core.settings import Runtime
 from lake_localizer.localization.sessions import Graph
-from lake_localizer.training.export import export, quantize
+from lake_localizer.training.keyframes.graphs import quantize
+from lake_localizer.training.networks.export import export
 
 
 def median_ms(work: Callable[[], object], repeats: int = 9) -> float:

@@ -15,7 +15,10 @@ from lake_localizer import Localizer, open_survey
 from lake_localizer.core.frame import Fix
 from lake_localizer.core.images import EncodedImage, to_jpeg
 from lake_localizer.core.pose import SECOND, Pose, wrap
+from lake_localizer.core.settings import Runtime
+from lake_localizer.localization.keyframes.encoder import IMAGE_SIZE
 from lake_localizer.localization.model import Model
+from lake_localizer.localization.sessions import Graph
 from lake_localizer.localization.smoothing import smoothed
 from lake_localizer.surveys.truth import reference_track
 
@@ -175,6 +178,41 @@ def test_what_training_fixed_cannot_be_changed(tmp_path, lake, model):
     assert "training fixed origin" in refusal(
         "localize", model, lake / "fast", "--out", tmp_path / "a.csv", "--config", config
     )
+
+
+def test_the_encoder_is_dinov2_as_transformers_computes_it(lake, model):
+    import torch
+    from transformers import Dinov2Model
+
+    settings = Model(model).manifest.settings.keyframes
+    dino = Dinov2Model.from_pretrained(settings.weights, num_hidden_layers=settings.blocks, local_files_only=True)
+    pixels = next(open_survey(lake / "spring").frames([20])).image.decode(IMAGE_SIZE)
+    scaled = (pixels[..., ::-1] / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    with torch.no_grad():
+        expected = dino(torch.tensor(scaled.transpose(2, 0, 1)[None]).float()).last_hidden_state[0, 1:].numpy()
+    tokens = Graph(model / "encoder.onnx", Runtime())(pixels)
+    assert np.abs(tokens.reshape(expected.shape) - expected).max() < 1e-3 * np.abs(expected).max()
+
+
+def test_the_default_method_trains_without_torch(tmp_path, lake):
+    script = f"""
+import sys
+sys.modules.update(dict.fromkeys(["torch", "transformers", "accelerate"]))
+from lake_localizer.cli.main import main
+sys.argv[1:] = ["train", {str(lake / "fast")!r}, "--out", "model"]
+main()
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert len(Model(tmp_path / "model").poses) > 3
+
+
+@pytest.mark.parametrize("files", [{}, {"config.json": "{}", "model.safetensors": "not weights"}])
+def test_a_folder_without_weights_is_refused(tmp_path, lake, files):
+    (tmp_path / "weights").mkdir()
+    for name, text in files.items():
+        written(tmp_path / "weights" / name, text)
+    config = written(tmp_path / "a.yaml", "keyframes: {weights: weights}")
+    assert "cannot load the weights" in refusal("train", lake / "fast", "--out", tmp_path / "model", "--config", config)
 
 
 def test_a_copied_model_runs_without_torch_or_network(tmp_path, lake, model):

@@ -16,7 +16,7 @@ $installed simulate summer --length 200 --laps 0.3
 $installed simulate autumn --length 200 --laps 0.2 --season autumn
 $installed inspect summer
 if $installed train summer --out model 2> refusal; then exit 1; fi
-grep "extra 'train'" refusal
+grep "extra 'map'" refusal
 "$checkout/.venv/bin/lake-localizer" train summer --out model
 HF_HOME=$scratch/none HF_HUB_OFFLINE=1 $installed evaluate model --survey autumn --reference autumn.truth.csv --out report
 venv/bin/python - <<'PYTHON'

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
+from lake_localizer.cli.monitoring import FALSE_PER_KM
 from lake_localizer.cli.options import Config, OutFolder
 from lake_localizer.core.errors import UserError, require_extra
 
@@ -22,7 +23,7 @@ def demo(
 ) -> None:
     """Simulate four seasons, train on three, localize in the fourth, and write a report."""
     if not (model := out / "model").exists():
-        require_extra("train")
+        require_extra("map")
     from lake_localizer.core.locks import sole_writer
     from lake_localizer.core.settings import Settings
     from lake_localizer.simulation.recording import simulate_seasons, truth_beside
@@ -58,12 +59,16 @@ def _monitor(model: Path, surveys: list[Path], out: Path, config: Path | None) -
     from lake_localizer.core.outputs import whole_folder
     from lake_localizer.localization.localizer import Localizer
     from lake_localizer.monitoring import changes, revisit
-    from lake_localizer.monitoring.views import find_views
+    from lake_localizer.monitoring.decisions import Decisions
+    from lake_localizer.monitoring.series import series_of
+    from lake_localizer.monitoring.sites import Site
     from lake_localizer.surveys.formats import open_survey
 
     localizer = Localizer.load(model, config)
-    views = find_views(localizer, [open_survey(path, localizer.settings) for path in surveys], changes.DENSITY)
+    series = series_of(localizer, [open_survey(path, localizer.settings) for path in surveys])
+    site = Site("", localizer.model.poses[len(localizer.model.poses) // 20])
     with whole_folder(out / EXAMPLES[0], revisit.KIND) as folder:
-        revisit.revisit(localizer, views, localizer.model.poses[len(localizer.model.poses) // 20], folder)
+        revisit.revisit(localizer, series, [site], folder, named=False)
     with whole_folder(out / EXAMPLES[1], changes.KIND) as folder:
-        changes.changes(localizer, views[-2], views[-1], folder)
+        decisions = Decisions.of(out / EXAMPLES[1], None, localizer.model.map_frame)
+        changes.changes(localizer, series, FALSE_PER_KM, decisions, folder)

@@ -78,7 +78,7 @@ def evaluate(
 
 def export(model: OneModel, surveys: Surveys, out: OutFolder, config: Config = None) -> None:
     """Write the surveys' images with their lenses and 6-DoF poses in the map frame, as a COLMAP model."""
-    require_extra("train")
+    require_extra("map")
     from lake_localizer.core.outputs import whole_folder
     from lake_localizer.localization.localizer import Localizer
     from lake_localizer.surveys.formats import open_surveys

@@ -3,55 +3,85 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from lake_localizer.cli.options import Config, OneModel, OutFolder, Surveys
+from lake_localizer.core.errors import UserError
+
+FALSE_PER_KM = 1.0
 
 
 def revisit(
     model: OneModel,
     surveys: Surveys,
-    at: Annotated[str, Option(metavar="LAT,LON", help="A point on the route or the shore, or a place's name.")],
     out: OutFolder,
+    at: Annotated[
+        str | None, Option(metavar="LAT,LON", help="A point on the route or the shore, or a place's name.")
+    ] = None,
+    sites: Annotated[
+        Path | None, Option(metavar="FILE", help="Named sites, as CSV or GeoJSON.", exists=True, dir_okay=False)
+    ] = None,
     config: Config = None,
 ) -> None:
-    """Show one place in every survey, as a dated gallery and a time-lapse."""
+    """Show a place, or each of several, in every survey: aligned pictures, a time-lapse and their greenness."""
+    if (at is None) == (sites is None):
+        raise UserError("say where to look, with either --at LAT,LON or --sites FILE")
     from lake_localizer.core.outputs import whole_folder
     from lake_localizer.localization.localizer import Localizer
     from lake_localizer.monitoring import revisit as revisiting
-    from lake_localizer.monitoring.views import find_views, keyframe_method
+    from lake_localizer.monitoring.series import series_of
+    from lake_localizer.monitoring.sites import read_sites, site_at
+    from lake_localizer.monitoring.views import keyframe_method
+    from lake_localizer.monitoring.visits import viewpoint
     from lake_localizer.surveys.formats import open_surveys
 
     localizer = Localizer.load(model, config)
     keyframe_method(localizer)
-    pose = revisiting.viewpoint(localizer, at)
+    map_frame = localizer.model.map_frame
+    wanted = read_sites(sites, map_frame) if sites else [site_at(at or "", map_frame)]
+    for site in wanted:  # a wrong one is refused before the long work
+        viewpoint(localizer.model, site)
     opened = open_surveys(surveys, localizer.settings, out)
     with whole_folder(out, revisiting.KIND) as folder:
-        entries = revisiting.revisit(localizer, find_views(localizer, opened, density=4), pose, folder)
+        entries = revisiting.revisit(localizer, series_of(localizer, opened), wanted, folder, named=bool(sites))
     for entry in entries:
-        print(f"{entry['survey']}: {entry.get('date', 'never saw this place')}")
+        seen, missed = entry["visits"], entry["missed"]
+        if sites:
+            print(f"{entry['name']}: seen by {len(seen)} of {len(seen) + len(missed)} surveys")
+        else:
+            lines = [f"{visit['survey']}: {visit['date']}" for visit in seen]
+            print(*lines, *(f"{name}: never saw this place" for name in missed), sep="\n")
     print(f"Open {(out / 'index.html').resolve()}")
 
 
 def changes(
     model: OneModel,
-    before: Annotated[Path, Argument(metavar="BEFORE", help="The earlier survey.", exists=True)],
-    after: Annotated[Path, Argument(metavar="AFTER", help="The later survey.", exists=True)],
+    surveys: Surveys,
     out: OutFolder,
+    false_per_km: Annotated[
+        float, Option(min=0, max=20, metavar="N", help="List findings until this many a kilometre would be false.")
+    ] = FALSE_PER_KM,
+    decisions: Annotated[
+        Path | None, Option(metavar="FILE", help="A list that the page exported.", exists=True, dir_okay=False)
+    ] = None,
     config: Config = None,
 ) -> None:
-    """Rank the places where the shore's structure differs between two surveys."""
+    """Find what changed on the shore, where and when, in two surveys or more."""
+    if len(surveys) < 2:
+        raise UserError("name at least two surveys to compare")
     from lake_localizer.core.outputs import whole_folder
     from lake_localizer.localization.localizer import Localizer
     from lake_localizer.monitoring import changes as comparing
-    from lake_localizer.monitoring.views import find_views
+    from lake_localizer.monitoring.decisions import Decisions
+    from lake_localizer.monitoring.series import series_of
     from lake_localizer.surveys.formats import open_surveys
 
     localizer = Localizer.load(model, config)
     comparing.check_model(localizer)
-    opened = open_surveys([before, after], localizer.settings, out)
+    opened = open_surveys(surveys, localizer.settings, out)
     with whole_folder(out, comparing.KIND) as folder:
-        earlier, later = find_views(localizer, opened, comparing.DENSITY)
-        count, compared = comparing.changes(localizer, earlier, later, folder)
-    print(f"Findings: {count}. {compared:.0%} of the mapped route was compared; the rest is unknown.")
+        decided = Decisions.of(out, decisions, localizer.model.map_frame)
+        comparison = comparing.changes(localizer, series_of(localizer, opened), false_per_km, decided, folder)
+    count, share = len(comparison.findings), comparison.share
+    print(f"Findings: {count}. {share:.0%} of the mapped route was compared; the rest is unknown.")
     print(f"Open {(out / 'index.html').resolve()}")

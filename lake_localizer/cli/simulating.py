@@ -19,6 +19,8 @@ def simulate(
     gps_error: Annotated[float, Option(min=0, max=100, help="Metres along each axis.")] = 1.5,
     compass_error: Annotated[float, Option(min=0, max=90, help="Degrees.")] = 3.0,
     changes: Annotated[int, Option(metavar="N", help="Add or remove this many things on the shore.")] = 0,
+    made: Annotated[int | None, Option(min=0, metavar="N", help="Make only the first N of those changes.")] = None,
+    passing: Annotated[int, Option(metavar="N", help="Moor this many boats on this day only.")] = 0,
     waves: Annotated[float, Option(help="Degrees of pitch and of roll.")] = 0.23,
     calm: Annotated[bool, Option("--calm", help="Make the water a mirror.")] = False,
     config: Config = None,
@@ -28,7 +30,7 @@ def simulate(
     from lake_localizer.simulation import recording
 
     scenario = recording.Scenario(
-        season.lower(), seed, lake, length, laps, rate, gps_error, compass_error, changes, waves, calm
+        season.lower(), seed, lake, length, laps, rate, gps_error, compass_error, changes, waves, calm, made, passing
     )
     recording.simulate(out, scenario, Settings().with_file(config))
     print(f"Wrote the simulated survey {out} and {recording.truth_beside(out)}")

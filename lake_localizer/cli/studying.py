@@ -30,6 +30,7 @@ def study(
     """Make the tables and figures of one of the papers' experiments."""
     if model and which == Study.surf:
         raise UserError("study surf trains a network for each number of features: leave out --model")
+    require_extra("map")
     require_extra("train")
     from lake_localizer.core.locks import sole_writer
     from lake_localizer.core.outputs import is_earlier

@@ -40,7 +40,9 @@ def train(
     plugins.find(plugins.TRAINERS, method)
     if iterations and not hasattr(getattr(Settings(), method.replace("-", "_"), None), "iterations"):
         raise UserError(f"{method} trains no network of the papers: leave out --iterations, or choose another --method")
-    require_extra("train")
+    require_extra("map")
+    if method in ("place-cnn", "pose-cnn", "surf-cnn"):
+        require_extra("train")
     from lake_localizer.evaluation.model_summary import verdict_lines
     from lake_localizer.localization.model import Manifest
     from lake_localizer.training import train as training

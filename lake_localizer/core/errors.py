@@ -2,7 +2,11 @@
 
 from importlib.util import find_spec
 
-EXTRAS = {"train": ("torch", "transformers", "accelerate", "onnx", "gtsam"), "surf": ("mahotas",)}
+EXTRAS = {
+    "map": ("gtsam", "huggingface_hub", "onnx", "safetensors"),
+    "train": ("torch", "accelerate"),
+    "surf": ("mahotas",),
+}
 
 
 class UserError(Exception):

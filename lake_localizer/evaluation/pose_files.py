@@ -1,6 +1,5 @@
 """Estimates as CSV, GeoJSON, GPX or TUM."""
 
-import csv
 import json
 import math
 from collections.abc import Callable, Iterable
@@ -15,6 +14,7 @@ from lake_localizer.core.errors import UserError
 from lake_localizer.core.estimate import POSE_COLUMNS, Estimate, seconds_text
 from lake_localizer.core.geo import MapFrame
 from lake_localizer.core.pose import SECOND, Array
+from lake_localizer.core.table import write_table
 from lake_localizer.core.track import Track
 
 GEOJSON_HEADER = '{"type": "FeatureCollection", "generator": "lake_localizer", "features": ['
@@ -24,10 +24,7 @@ TEXT_COLUMNS = ("state", "place", "source")
 
 
 def write_poses(path: Path, estimates: Iterable[Estimate], map_frame: MapFrame | None) -> None:
-    with path.open("w", newline="") as file:
-        table = csv.DictWriter(file, POSE_COLUMNS, extrasaction="ignore")
-        table.writeheader()
-        table.writerows(estimate.to_row(map_frame) for estimate in estimates)
+    write_table(path, POSE_COLUMNS, (estimate.to_row(map_frame) for estimate in estimates))
 
 
 def write_features(path: Path, features: Iterable[tuple[dict[str, object] | None, dict[str, object]]]) -> None:

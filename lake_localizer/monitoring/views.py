@@ -1,44 +1,68 @@
-"""A survey's views: frames about a metre apart, placed by sight."""
+"""A survey's views: frames about a metre apart, placed by sight, each with its picture and its patch features."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from tempfile import TemporaryFile
 
+import cv2
 import numpy as np
 
-from lake_localizer.core.errors import UserError
+from lake_localizer.core.errors import Unusable, UserError
+from lake_localizer.core.estimate import Estimate
 from lake_localizer.core.frame import Frame
+from lake_localizer.core.images import to_jpeg
 from lake_localizer.core.pose import SECOND, Array, is_new_view
 from lake_localizer.evaluation.run import localize
-from lake_localizer.geometry.optics import Optics
+from lake_localizer.geometry.lens import Lens
+from lake_localizer.geometry.se3 import Pose3
+from lake_localizer.localization.keyframes.encoder import COLUMNS, IMAGE_SIZE, ROWS, seen_patches
+from lake_localizer.localization.keyframes.flow import Picture
 from lake_localizer.localization.keyframes.pipeline import KeyframeMethod
 from lake_localizer.localization.localizer import Localizer
-from lake_localizer.localization.model import Manifest
 from lake_localizer.surveys.survey import Survey
 
-USUAL_DEPTH_M = 10.0
+DIMENSIONS = 96
+PICTURE_AREA, PICTURE_BYTES = 704 * 480, 23_000  # with its features, a view takes 40 kB
+SAMPLE = 400  # views from which a survey's principal components are taken
+FIRST_DATE_S = 1e8  # image folders may count their seconds from anywhere
 
 
 @dataclass
 class Views:
-    survey: Survey
-    numbers: Array  # of the frames
+    name: str
+    simulated: bool
+    start: int  # the first frame's stamp
+    lost: float  # the share of the frames that were not placed
     stamps: Array
-    cameras: Array
-    optics: list[Optics | None]
-    manifest: Manifest
+    cameras: Array  # (N, 4)
+    attitudes: Array  # (N, 2): tilt and roll
+    lenses: list[Lens | None]
+    seen: Array  # (N, rows, columns): the patches that the camera covered
+    features: Array  # (N, rows, columns, DIMENSIONS) bytes: the tokens' principal components
+    axes: Array  # (DIMENSIONS, channels): from features back to tokens, less the mean of their position
+    pictures: Array  # JPEGs, end to end
+    offsets: Array
 
-    def frames(self, index: Array | list[int]) -> dict[int, Frame]:
-        wanted = sorted({int(i) for i in index})
-        return dict(zip(wanted, self.upright_frames(self.numbers[wanted]), strict=True))
+    def camera(self, view: int) -> Pose3:
+        return Pose3.of(self.cameras[view], *self.attitudes[view])
 
-    def upright_frames(self, numbers: Array) -> Iterator[Frame]:
-        return map(self.manifest.upright, self.survey.frames(numbers.tolist()))
+    def picture(self, view: int) -> Array:
+        return np.asarray(cv2.imdecode(self.pictures[self.offsets[view] : self.offsets[view + 1]], cv2.IMREAD_COLOR))
 
-    def date(self, index: int) -> str:
-        stamp = self.stamps[index] / SECOND
-        # Image folders may count their seconds from anywhere.
-        return f"{datetime.fromtimestamp(stamp, UTC):%Y-%m-%d %H:%M} UTC" if stamp > 1e8 else f"at {stamp:g} s"
+    @property
+    def dated(self) -> bool:
+        return self.start > FIRST_DATE_S * SECOND
+
+    def time(self, view: int | None = None) -> datetime:
+        return datetime.fromtimestamp((self.start if view is None else self.stamps[view]) // SECOND, UTC)
+
+    def date(self, view: int) -> str:
+        return f"{self.time(view):%Y-%m-%d %H:%M} UTC" if self.dated else f"at {self.stamps[view] / SECOND:g} s"
+
+    def is_same_as(self, other: "Views") -> bool:
+        same = np.array_equal(self.stamps, other.stamps) and np.array_equal(self.offsets, other.offsets)
+        return same and len(self.stamps) > 0
 
 
 def keyframe_method(localizer: Localizer) -> KeyframeMethod:
@@ -49,28 +73,80 @@ def keyframe_method(localizer: Localizer) -> KeyframeMethod:
     return localizer.method
 
 
-def find_views(localizer: Localizer, surveys: list[Survey], density: float) -> list[Views]:
-    """`density` views for each of the model's own."""
-    return [_views_of(localizer, survey, localizer.model.manifest.spacing / density) for survey in surveys]
-
-
-def _views_of(localizer: Localizer, survey: Survey, spacing: float) -> Views:
-    method, manifest, kept = keyframe_method(localizer), localizer.model.manifest, []
-    last = None
-    for number, (frame, estimate) in enumerate(localize(localizer, survey)):
-        # While the camera swings, the base's yaw is off, but the camera's own pose is as good as ever.
-        if estimate.pose and frame.mount:
-            camera = frame.mount.camera_pose(estimate.pose).tolist()
-            if is_new_view(camera, last, spacing):
-                kept.append((number, frame.stamp, last := camera, method.optics(manifest.upright(frame))))
-    numbers, stamps, cameras, optics = zip(*kept, strict=True) if kept else ((), (), (), ())
+def find_views(localizer: Localizer, survey: Survey) -> Views:
+    method, kept, pictures = keyframe_method(localizer), [], []
+    placed: list[bool] = []
+    with TemporaryFile() as spool:  # a long survey's tokens would not fit in memory
+        for frame, camera, attitude in _spaced(localizer, survey, placed):
+            spool.write(method.encoder(frame.image.decode(IMAGE_SIZE)).astype(np.float32).tobytes())
+            kept.append((frame.stamp, camera, attitude, frame.lens, seen_patches(frame.coverage)))
+            pictures.append(_compressed(frame))
+        spool.flush()
+        features, axes = (
+            _components(np.memmap(spool, np.float32, "r").reshape(len(kept), ROWS, COLUMNS, -1))
+            if kept
+            else (np.empty((0, ROWS, COLUMNS, DIMENSIONS), np.int8), np.empty((DIMENSIONS, 0)))
+        )
+    stamps, cameras, attitudes, lenses, seen = zip(*kept, strict=True) if kept else [()] * 5
     return Views(
-        survey, np.array(numbers, int), np.array(stamps, np.int64), np.reshape(cameras, (-1, 4)), list(optics), manifest
+        survey.name,
+        survey.simulated,
+        next(survey.frames([0])).stamp,
+        1 - float(np.mean(placed)),
+        np.array(stamps, np.int64),
+        np.reshape(cameras, (-1, 4)),
+        np.reshape(attitudes, (-1, 2)),
+        list(lenses),
+        np.array(seen, bool),
+        features,
+        axes,
+        np.frombuffer(b"".join(pictures), np.uint8),
+        np.cumsum([0, *map(len, pictures)]),
     )
 
 
-def view_distances(cameras: Array, pose: Array, depth: float = USUAL_DEPTH_M) -> Array:
-    """How unlike each camera's view is to that of the pose, in metres: where they stand, and what they look at."""
-    apart = (cameras[:, 0] - pose[0]) + 1j * (cameras[:, 1] - pose[1])
-    turn = np.nan_to_num(np.exp(1j * cameras[:, 3]) - np.exp(1j * pose[3]))
-    return np.hypot(abs(apart), abs(apart + depth * turn)) / np.sqrt(2)
+def _spaced(localizer: Localizer, survey: Survey, placed: list[bool]) -> Iterator[tuple[Frame, Array, Array]]:
+    """Upright frames, with the camera's pose and attitude. `placed` gains whether each frame had a pose."""
+    manifest, last = localizer.model.manifest, None
+    for frame, estimate in localize(localizer, survey, smooth=True):
+        placed.append(estimate.pose is not None and estimate.source != "gps")
+        if not (placed[-1] and estimate.pose and frame.mount):
+            continue
+        camera = frame.mount.camera_pose(estimate.pose)
+        # A frame that was fitted to the map is worth a wait. But where the shore has changed most, none is.
+        if is_new_view(camera.tolist(), last, manifest.spacing * (1 if estimate.attitude else 2)) and (
+            upright := _usable(localizer, frame, estimate)
+        ):
+            last = camera.tolist()
+            yield upright, camera, np.array(estimate.attitude or (keyframe_method(localizer).tilt(frame), 0.0))
+
+
+def _usable(localizer: Localizer, frame: Frame, estimate: Estimate) -> Frame | None:
+    """The filter coasts through frames that are broken or blank."""
+    try:
+        upright = localizer.model.manifest.upright(frame)
+        return upright if estimate.attitude or not Picture.of(upright).blank else None
+    except Unusable:
+        return None
+
+
+def _compressed(frame: Frame) -> bytes:
+    """At the largest size that fits the budget."""
+    size = np.array(frame.image.size())
+    scale = min(1.0, np.sqrt(PICTURE_AREA / size.prod()))
+    while (
+        len(jpeg := to_jpeg(frame.image.decode(tuple((size * scale).round().astype(int).tolist())), 60)) > PICTURE_BYTES
+    ):
+        scale *= 0.97 * np.sqrt(PICTURE_BYTES / len(jpeg))
+    return jpeg
+
+
+def _components(tokens: Array) -> tuple[Array, Array]:
+    """DINOv2 writes a patch's position into its token, so each position loses its own mean."""
+    sample = tokens[:: len(tokens) // SAMPLE + 1]
+    mean = sample.mean(0)
+    flat = (sample - mean).reshape(-1, tokens.shape[-1])
+    variances, axes = (part[..., -DIMENSIONS:] for part in np.linalg.eigh(flat.T @ flat / len(flat)))
+    steps = np.sqrt(variances.clip(0) + 1e-9) / 16  # so that a byte reaches eight sigmas
+    features = [np.rint((grid - mean) @ (axes / steps)).clip(-127, 127).astype(np.int8) for grid in tokens]
+    return np.array(features), (axes * steps).T

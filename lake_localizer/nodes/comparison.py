@@ -2,9 +2,11 @@
 
 import math
 import time
+from collections import deque
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
@@ -12,7 +14,7 @@ from geometry_msgs.msg import PoseStamped
 from std_msgs.msg import Header
 
 from lake_localizer.core.estimate import Estimate
-from lake_localizer.core.pose import Array, moved
+from lake_localizer.core.pose import SECOND, Array, moved
 from lake_localizer.core.track import Track
 from lake_localizer.evaluation.journal import Journal
 from lake_localizer.evaluation.metrics import Yardstick
@@ -29,6 +31,7 @@ from lake_localizer.surveys.readings import stamp_of
 
 REMEMBERED_REFERENCES = 2000
 LAST_STATUS_WAIT_S = 2.0
+SENSORS = ("fix", "heading")
 
 
 class ComparisonNode(LakeNode):
@@ -49,11 +52,14 @@ class ComparisonNode(LakeNode):
         self._journal: Journal | None = Journal(folder, self._models, settings)
         self._display, self._assembler = Display(self, model.poses, map_name), Assembler(settings)
         self._references: dict[int, Array] = {}
+        self._readings: deque[tuple[str, Any, int]] = deque(maxlen=REMEMBERED_REFERENCES)
+        self._same_clock = settings.gps.max_gap_s * SECOND
         self._replayed, self._report_due = bool(survey), math.inf
 
         self.create_subscription(PoseStamped, "reference_pose", self._take_reference, RELIABLE)
         if not survey:
-            listen(self, self._assembler, settings.topics, BEST_EFFORT, "tf_static", "fix", "heading")
+            listen(self, self._assembler.add, settings.topics, BEST_EFFORT, "tf_static")
+            listen(self, lambda *reading: self._readings.append(reading), settings.topics, BEST_EFFORT, *SENSORS)
         qos = WITH_HISTORY if survey else RELIABLE
         self._statuses = [
             self.create_subscription(DiagnosticArray, f"{name}/status", partial(self._take_status, index), qos)
@@ -73,9 +79,19 @@ class ComparisonNode(LakeNode):
         if len(self._references) > REMEMBERED_REFERENCES:
             del self._references[next(iter(self._references))]
 
+    def _catch_up(self, stamp: int) -> None:
+        """A status comes later than its frame, so readings that were made since wait. Those on another clock cannot."""
+        for _ in range(len(self._readings)):
+            reading = self._readings.popleft()
+            if 0 < stamp_of(reading[1]) - stamp <= self._same_clock:
+                self._readings.append(reading)
+            else:
+                self._assembler.add(*reading)
+
     def _reference_at(self, stamp: int) -> Array:
         map_frame = self._models[0].map_frame
         if not self._replayed and map_frame and stamp not in self._references:
+            self._catch_up(stamp)
             fresh = self._assembler.readings_at(stamp, time.monotonic_ns())
             if "fix" in fresh:
                 antenna, yaw = self._assembler.antenna(), fresh["heading"].angle if "heading" in fresh else np.nan

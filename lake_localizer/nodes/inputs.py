@@ -21,9 +21,13 @@ SENSOR_TYPES = {"pan": JointState, "camera_info": CameraInfo, "fix": NavSatFix, 
 BESIDE_THE_CAMERA = {"camera_info": "camera_info", "zoom": "ptz_state", "tf_static": "tf_static"}
 
 
-def listen(node: LakeNode, assembler: Assembler, topics: Topics, qos: QoSProfile, *roles: str) -> dict[str, Input]:
+def listen(
+    node: LakeNode, add: Callable[[str, Any, int], None], topics: Topics, qos: QoSProfile, *roles: str
+) -> dict[str, Input]:
+    """`add` gets each message's role, the message, and when it came."""
+
     def take(role: str, message: Any) -> None:
-        assembler.add(role, message, time.monotonic_ns())
+        add(role, message, time.monotonic_ns())
 
     return {
         role: Input(

@@ -52,7 +52,7 @@ class LocalizerNode(ManagedNode):
         self.create_subscription(PoseWithCovarianceStamped, "initialpose", self._seed, BEST_EFFORT)
         self.create_service(Empty, "~/reset", self._reset)
         roles = ("tf_static", "pan", "zoom", "camera_info", "fix", *(["heading"] if "compass" in settings.use else []))
-        self._inputs = listen(self, self._assembler, settings.topics, qos, *roles)
+        self._inputs = listen(self, self._assembler.add, settings.topics, qos, *roles)
         self._camera = NewestImage(self, self._assembler, settings.topics, qos, self._localize)
         self._health = Health(self._camera, self._inputs, model.map_frame)
         self.every(1.0, self._diagnose)

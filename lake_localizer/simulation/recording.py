@@ -22,7 +22,7 @@ from lake_localizer.core.pose import SECOND, Mount
 from lake_localizer.core.progress import progress
 from lake_localizer.core.settings import KINGFISHER_CAMERA, Position, Settings
 from lake_localizer.geometry.lens import KINGFISHER_LENS
-from lake_localizer.simulation.alterations import altered
+from lake_localizer.simulation.alterations import altered, passing
 from lake_localizer.simulation.camera import TILT, Camera
 from lake_localizer.simulation.lake import CENTRE, Lake
 from lake_localizer.simulation.voyage import TICKS_PER_SECOND, Voyage, sail
@@ -48,6 +48,8 @@ class Scenario:
     changes: int = 0  # things added or removed
     waves: float = 0.23  # degrees of pitch and of roll
     calm: bool = False  # the water is a mirror
+    made: int | None = None  # how many of the changes have been made by this day; by default all
+    passing: int = 0  # boats that are there on this day only
 
     def __post_init__(self) -> None:
         if self.season not in SEASONS:
@@ -58,6 +60,7 @@ class Scenario:
             ("rate", 0.05, 10),
             ("waves", 0, 10),
             ("changes", 0, self.length // 30),
+            ("passing", 0, self.length // 30),
         ):
             if not low <= getattr(self, name) <= high:
                 raise UserError(f"the {name} must be from {low} to {high}")
@@ -74,7 +77,8 @@ def simulate(out: Path, scenario: Scenario, settings: Settings) -> None:
     with whole_file(truth_beside(out), TRUTH_HEADER) as truth, whole_folder(out, SIMULATED) as folder:
         lake = Lake(scenario.length, scenario.lake)
         voyage = sail(lake, scenario.laps, scenario.gps_error, scenario.compass_error, scenario.waves, rng)
-        things, changes = altered(lake, scenario.changes)
+        things, changes = altered(lake, scenario.changes, scenario.made)
+        things += passing(lake, scenario.passing, rng)
         weather = Weather.draw(scenario.season, rng)
         camera = Camera(lake, things, replace(weather, ripple=0.0) if scenario.calm else weather, rng)
         stamps = round(day.timestamp()) * SECOND + np.arange(len(voyage.poses)) * TICK
@@ -96,10 +100,10 @@ def simulate(out: Path, scenario: Scenario, settings: Settings) -> None:
         )
         if changes:
             lines = (
-                "{},{},{:.8f},{:.8f}".format(what, t.kind, *CENTRE.to_degrees(t.at.real, t.at.imag))
+                "{},{},{:.8f},{:.8f},{:.1f}".format(what, t.kind, *CENTRE.to_degrees(t.at.real, t.at.imag), t.width)
                 for what, t in changes
             )
-            (folder / "true_changes.csv").write_text("\n".join(["change,kind,latitude,longitude", *lines, ""]))
+            (folder / "true_changes.csv").write_text("\n".join(["change,kind,latitude,longitude,width", *lines, ""]))
         x, y, _, yaw = voyage.poses[shots].T
         rows = zip(map(seconds_text, stamps[shots]), *CENTRE.to_degrees(x, y), yaw, strict=True)
         truth.write_text("\n".join([TRUTH_HEADER, *("{},{:.9f},{:.9f},{:.6f}".format(*row) for row in rows), ""]))

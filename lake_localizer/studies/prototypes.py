@@ -119,7 +119,7 @@ def _layers(model: Model, task: PlaceTask) -> Features:
 
 
 def _keyframe_features(folder: Path, bench: Bench, fitted_on: Array) -> Features:
-    graphs.write_encoder(folder, bench.settings.keyframes, [resized(fitted_on[0], encoder.IMAGE_SIZE)])
+    graphs.write_encoder(folder, bench.settings.keyframes)
     graph = encoder.open_encoder(folder, bench.settings.runtime)
 
     def tokens(images: Array) -> list[Array]:

@@ -10,7 +10,7 @@ from lake_localizer.core.errors import Unusable
 from lake_localizer.core.frame import Frame
 from lake_localizer.core.images import MAX_IMAGE_BYTES, TOO_LARGE, EncodedImage
 from lake_localizer.core.outputs import kind_of
-from lake_localizer.core.settings import Settings
+from lake_localizer.core.settings import SENSOR_SECTIONS, Settings
 from lake_localizer.surveys.assembler import Assembler
 from lake_localizer.surveys.cures import explained
 from lake_localizer.surveys.reference import Reference, reference_from_sensors
@@ -44,6 +44,15 @@ class Survey(ABC):
                 yield frame
             if last is not None and number >= last:
                 return
+
+    def fingerprint(self) -> object:
+        """Changes when the survey's files or its sensors' settings do."""
+        named = [*self.files, *([Path(self.settings.camera.calibration)] if self.settings.camera.calibration else [])]
+        files = [file for path in named for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
+        stats = [(str(file.resolve()), file.stat()) for file in files if file.is_file()]
+        # A copy may keep the size and the time of modification, but never the time of the change.
+        changes = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
+        return changes, self.settings.model_dump_json(include=set(SENSOR_SECTIONS))
 
     def reference(self) -> Reference:
         """The recorded pose of every frame, from an offline pass over the whole survey."""

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lake_localizer.core.outputs import whole_folder
-from lake_localizer.surveys.survey import Survey
 
 
 class Cache:
@@ -34,10 +33,3 @@ def cache_beside(out: Path, remove: bool = True) -> Iterator[Cache]:
     yield Cache(folder)
     if remove:
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def fingerprint(survey: Survey) -> object:
-    """Changes when the survey's files or settings do."""
-    files = sorted(survey.path.rglob("*")) if survey.path.is_dir() else [survey.path]
-    stats = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
-    return stats, survey.frame_count, survey.settings.topics, survey.settings.camera

@@ -120,9 +120,9 @@ class KeyframeMethod(Method):
 
     def optics(self, frame: Frame) -> Optics | None:
         """For an upright frame, with level rays. A map without yaws has no geometry."""
-        return Optics(frame.lens, self._tilt(frame)) if frame.lens and self._has_yaws else None
+        return Optics(frame.lens, self.tilt(frame)) if frame.lens and self._has_yaws else None
 
-    def _tilt(self, frame: Frame) -> float:
+    def tilt(self, frame: Frame) -> float:
         return frame.mount.tilt if frame.mount and np.isfinite(frame.mount.tilt) else float(self._attitude[0])
 
     def _geometry(self, frame: Frame) -> Optics | None:
@@ -130,7 +130,7 @@ class KeyframeMethod(Method):
 
     def _sight(self, frame: Frame, picture: flow.Picture) -> Sight:
         mounted = bool(frame.mount and np.isfinite(frame.mount.tilt))
-        usual = np.array([self._tilt(frame), 0.0]) if mounted else self._attitude
+        usual = np.array([self.tilt(frame), 0.0]) if mounted else self._attitude
         followed = np.array(angles_of(self._odometry.camera.rotation)[1:]) if self._odometry.camera else usual
         return Sight(picture, self._geometry(frame), followed + self._levelling * (usual - followed), mounted)
 
@@ -170,7 +170,7 @@ class KeyframeMethod(Method):
         return leading, measured
 
     def _scores(self, frame: Frame, steps: int, depth: float, near: Array, sample: Array) -> tuple[Query, Candidates]:
-        frame, lead = zoomed(frame, steps, self._tilt(frame)), lead_of(steps, depth)
+        frame, lead = zoomed(frame, steps, self.tilt(frame)), lead_of(steps, depth)
         query = Query(self.describe(frame.image.decode(IMAGE_SIZE), frame.coverage), frame.lens, lead)
         found = search(query.descriptors, self.optics(frame), self.keyframes, near, sample, self.matcher, self._blur)
         if not lead:

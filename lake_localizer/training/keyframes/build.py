@@ -1,21 +1,20 @@
 """Build a `keyframes` model, add surveys to one, or remove a survey."""
 
 import shutil
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from lake_localizer.core.errors import Unusable, UserError
+from lake_localizer.core.errors import UserError
 from lake_localizer.core.pose import Array
 from lake_localizer.geometry.optics import Optics
 from lake_localizer.localization.keyframes import encoder
 from lake_localizer.localization.keyframes.matcher import Matcher
 from lake_localizer.localization.keyframes.search import spread_over
 from lake_localizer.localization.model import FORMAT_VERSION, Manifest, Model, checksum
-from lake_localizer.training.cache import Cache, cache_beside, fingerprint
+from lake_localizer.training.cache import Cache, cache_beside
 from lake_localizer.training.job import Job
 from lake_localizer.training.keyframes import graphs
 from lake_localizer.training.keyframes.encoding import encode_survey
@@ -45,12 +44,12 @@ def build(folder: Path, manifest: Manifest, labelled: list[Labelled], cache: Cac
     numbers, ordered = {id(each): number for number, each in enumerate(labelled, first)}, by_date(labelled)
     store = _reopen(base, folder) if base else None
     if not base:
-        graphs.write_encoder(folder, settings.keyframes, _sample_images(ordered[0]))
+        graphs.write_encoder(folder, settings.keyframes)
     graph, weights = encoder.open_encoder(folder, settings.runtime), checksum(folder / encoder.INT8_GRAPH)
     entries = [
         cache.entry(
             partial(encode_survey, each, manifest.spacing, graph),
-            *(fingerprint(each.survey), each.cameras.tobytes(), each.survey.reference().lens, each.view),
+            *(each.survey.fingerprint(), each.cameras.tobytes(), each.survey.reference().lens, each.view),
             *(manifest.spacing, weights, FORMAT_VERSION),
         )
         for each in ordered
@@ -127,14 +126,6 @@ def _original_of(new: Array, nodes: Array) -> int | None:
         ):
             return int(survey)
     return None
-
-
-def _sample_images(labelled: Labelled) -> list[Array]:
-    images = []
-    for frame in labelled.frames(np.arange(len(labelled.numbers))[:3]):
-        with suppress(Unusable):
-            images.append(frame.image.decode(encoder.IMAGE_SIZE))
-    return images or [np.zeros((*encoder.IMAGE_SIZE[::-1], 3), np.uint8)]
 
 
 def _fit_projection(folder: Path, surveys: list[Array], first: Labelled) -> None:

@@ -1,24 +1,34 @@
 """The ONNX graphs of a `keyframes` model."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
+from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from lake_localizer.core.pose import Array
 from lake_localizer.core.settings import Keyframes
 from lake_localizer.localization.keyframes import encoder
+from lake_localizer.training.keyframes.dinov2 import encoder_graph
+
+OPSET = 20
 
 
-def write_encoder(folder: Path, settings: Keyframes, samples: list[Array]) -> None:
-    # Imported here, so that adding a survey to a model does not wait for torch.
-    from lake_localizer.training.export import export, quantize
-    from lake_localizer.training.keyframes.dinov2 import PatchEncoder
-
-    export(PatchEncoder(settings, encoder.ROWS, encoder.COLUMNS), samples, folder / encoder.FLOAT_GRAPH)
+def write_encoder(folder: Path, settings: Keyframes) -> None:
+    _save(encoder_graph(settings), folder / encoder.FLOAT_GRAPH)
     quantize(folder / encoder.FLOAT_GRAPH, folder / encoder.INT8_GRAPH)
+
+
+def quantize(source: Path, target: Path) -> None:
+    logging.disable(logging.WARNING)  # it advises a preprocessing step that a static graph does not need
+    try:
+        # Without reduce_range, sums saturate on CPUs that lack VNNI.
+        quantize_dynamic(source, target, ["MatMul"], per_channel=True, reduce_range=True, weight_type=QuantType.QInt8)
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def fit_projection(grids: list[Array]) -> tuple[Array, Array]:
@@ -56,5 +66,8 @@ def write_matching(folder: Path, mean: Array, matrix: Array) -> None:
 def _write(path: Path, nodes: list[onnx.NodeProto], ports: Mapping[str, int], constants: dict[str, Array]) -> None:
     *inputs, output = (helper.make_tensor_value_info(name, kind, None) for name, kind in ports.items())
     tensors = [numpy_helper.from_array(value, name) for name, value in constants.items()]
-    graph = helper.make_graph(nodes, path.stem, inputs, [output], tensors)
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), path)
+    _save(helper.make_graph(nodes, path.stem, inputs, [output], tensors), path)
+
+
+def _save(graph: onnx.GraphProto, path: Path) -> None:
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=9), path)

@@ -19,10 +19,10 @@ from lake_localizer.evaluation.page import COLOURS, new_figure
 from lake_localizer.geometry.gaussians import PLANAR, difference
 from lake_localizer.localization.model import Manifest, Model, save_manifest
 from lake_localizer.localization.networks import GRAPH
-from lake_localizer.training.cache import Cache, cache_beside, fingerprint
-from lake_localizer.training.export import export
+from lake_localizer.training.cache import Cache, cache_beside
 from lake_localizer.training.job import Job
 from lake_localizer.training.networks import selection
+from lake_localizer.training.networks.export import export
 from lake_localizer.training.networks.forecast import forecast
 from lake_localizer.training.networks.loop import Trainer, batches, start_accelerator
 from lake_localizer.training.networks.samples import Samples, Store
@@ -43,7 +43,7 @@ class NetworkJob:
     def key(self) -> tuple[object, ...]:
         """All that the result depends on."""
         data = [
-            (fingerprint(each.survey), rows.tobytes())
+            (each.survey.fingerprint(), rows.tobytes())
             for part in (self.samples, self.held_out)
             for _, each, rows in part.by_survey()
         ]

@@ -12,7 +12,7 @@ from lake_localizer.core.errors import Unusable
 from lake_localizer.core.images import Image
 from lake_localizer.core.pose import Array
 from lake_localizer.core.progress import progress
-from lake_localizer.training.cache import Cache, fingerprint
+from lake_localizer.training.cache import Cache
 from lake_localizer.training.labels import Labelled
 
 
@@ -62,7 +62,7 @@ class Store:
         self.preparation, self._cache = preparation, cache
         self._parts = {number: (each, rows) for number, each, rows in samples.by_survey()}
         self._keys = {
-            number: (fingerprint(each.survey), each.numbers[rows].tobytes(), each.view, preparation.key)
+            number: (each.survey.fingerprint(), each.numbers[rows].tobytes(), each.view, preparation.key)
             for number, (each, rows) in self._parts.items()
         }
         self._paths = {number: cache.path(*key) for number, key in self._keys.items()}

@@ -1,13 +1,11 @@
 """Torch modules to ONNX graphs."""
 
-import logging
 import warnings
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import torch
-from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from lake_localizer.core.errors import UserError
 from lake_localizer.core.pose import Array
@@ -30,12 +28,3 @@ def export(module: torch.nn.Module, inputs: list[Array], path: Path) -> None:
 def _check(expected: Array, found: Array) -> None:
     if not (gap := np.abs(found - expected).max()) <= 1e-3 * max(1, np.abs(expected).max()):
         raise UserError(f"the ONNX graph differs from torch by {gap:.3g}: install the versions of the lock file")
-
-
-def quantize(source: Path, target: Path) -> None:
-    logging.disable(logging.WARNING)  # it advises a preprocessing step that a static graph does not need
-    try:
-        # Without reduce_range, sums saturate on CPUs that lack VNNI.
-        quantize_dynamic(source, target, ["MatMul"], per_channel=True, reduce_range=True, weight_type=QuantType.QInt8)
-    finally:
-        logging.disable(logging.NOTSET)
