@@ -132,7 +132,9 @@ def test_the_page_alone_filters_and_slides_on_a_phone(tmp_path, listed):
         assert visible() == (column(found, "size_m") == column(found, "size_m").max()).sum()
         page.fill("#size", "")
         page.fill("#strength", found[0]["false_per_km"])
-        assert visible() == 1
+        assert visible() == sum(row["false_per_km"] == found[0]["false_per_km"] for row in found)
+        page.fill("#strength", "0")
+        assert visible() == 0 and not page.is_visible("#detail")
 
 
 def test_decisions_by_keyboard_survive_a_reload_and_later_runs(tmp_path, listed, weeks, model):

@@ -60,7 +60,8 @@ def test_each_site_has_aligned_pictures_and_is_greener_in_summer(visited):
         first, second = (
             cv2.imread(str(visited / row["image"]), 0)[100:380, 200:500].astype(np.float32) for row in pair
         )
-        assert np.hypot(*cv2.phaseCorrelate(first, second, cv2.createHanningWindow((300, 280), cv2.CV_32F))[0]) < 15
+        across, down = cv2.phaseCorrelate(first, second, cv2.createHanningWindow((300, 280), cv2.CV_32F))[0]
+        assert abs(across) < 8 and abs(down) < 28  # the water level, which the map lacks, differs by up to 0.45 m
 
 
 def test_the_page_of_sites_shows_its_pictures_and_names_on_a_phone(visited):

@@ -25,6 +25,7 @@ NUMBERS = ("rank", "score", "x", "y", "latitude", "longitude", *PLACE, "size_m",
 DATES, SURVEYS = ("first_seen", "last_seen", "last_unchanged"), ("first_survey", "last_survey")
 COLUMNS = (*NUMBERS, *DATES, *SURVEYS, "decision")
 PICTURE_SIZE, PICTURE_QUALITY = (400, 300), 60  # so that 300 findings still fit in an e-mail
+LEAST_RATE = 0.001  # false findings a kilometre; no fit tells of rarer ones
 MIN_FIELD = 0.6  # the width of a finding's picture, as a share of its distance
 
 
@@ -82,7 +83,7 @@ def _row(finding: Finding, viewpoint: Array, series: list[Views], map_frame: Map
     dated = [series[index] for index in (finding.first, finding.last, finding.before)]
     values = [
         *(f"{finding.score:.2f}", *place(*viewpoint[:2]), *place(*finding.position[:2])),
-        *(f"{finding.size:.1f}", f"{finding.false_per_km:.2g}"),
+        *(f"{finding.size:.1f}", f"{max(finding.false_per_km, LEAST_RATE):.2g}"),
         *(f"{views.time():%Y-%m-%d}" for views in dated),
         *(views.name for views in dated[:2]),
     ]

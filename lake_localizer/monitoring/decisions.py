@@ -31,7 +31,8 @@ class Decisions:
     @classmethod
     def of(cls, out: Path, given: Path | None, map_frame: MapFrame | None) -> "Decisions":
         """The user may have saved an export over an earlier run's file, or typed into its list."""
-        earlier = [path for name in ("changes.csv", FILE) if (path := out / name).is_file() and (out / FILE).is_file()]
+        earlier = [path for path in (out / "changes.csv", out / FILE) if path.is_file()]
+        earlier = [path for path in earlier if path.name == FILE or b"decision" in path.read_bytes()]  # 0.1.0 had none
         return cls(sorted(earlier, key=lambda path: path.stat().st_mtime_ns) + ([given] if given else []), map_frame)
 
     def on(self, findings: list[Row]) -> list[str]:

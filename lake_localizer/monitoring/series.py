@@ -53,7 +53,11 @@ def series_of(localizer: Localizer, surveys: list[Survey]) -> list[Views]:
         if original := next((each for each in series if each.is_same_as(views)), None):
             logging.getLogger(__name__).warning("%s is a copy of %s, and counts once", survey.name, original.name)
         else:
-            series.append(replace(views, name=survey.name, cameras=cameras))
+            # Each array that stays mapped holds a file open, so only the large ones do.
+            small = {
+                name: np.array(getattr(views, name)) for name in ("stamps", "attitudes", "seen", "axes", "offsets")
+            }
+            series.append(replace(views, name=survey.name, cameras=cameras, **small))  # type: ignore[arg-type]
     memory.reduce_size(CACHE_LIMIT)
     return sorted(series, key=lambda views: views.start) if all(views.dated for views in series) else series
 

@@ -56,7 +56,7 @@ def read_sites(path: Path, map_frame: MapFrame | None) -> list[Site]:
 
 def _site(name: str, first: float, second: float, map_frame: MapFrame | None) -> Site:
     x, y = map_frame.to_map(first, second) if map_frame else (first, second)
-    return Site(name, np.array([x, y, 0, np.nan], float).clip(-1e9, 1e9))
+    return Site(" ".join(name.split()), np.array([x, y, 0, np.nan], float).clip(-1e9, 1e9))
 
 
 def _from_csv(path: Path, map_frame: MapFrame | None) -> list[tuple[str, float, float]]:

@@ -58,7 +58,7 @@ function choose(finding) {
   $("before-date").textContent = `Before: ${label(chosen.before)}`;
   $("after-date").textContent = `After: ${label(chosen.first)}`;
   $("facts").textContent = `About ${row.size_m} m wide, at ${place}. Last seen in ${label(chosen.last)}. ` +
-    `An unchanged shore gives ${row.false_per_km} findings as strong a kilometre.`;
+    `An unchanged shore gives about ${row.false_per_km} findings a kilometre that are this strong.`;
   for (const decision of ["confirmed", "dismissed"]) $(decision).setAttribute("aria-pressed", row.decision === decision);
 }
 
