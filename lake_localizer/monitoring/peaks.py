@@ -15,7 +15,7 @@ from lake_localizer.monitoring.voxels import LEVELS, Columns
 
 SAMPLE_COLUMNS = 1500  # to which the usual differences are fitted
 MIN_SURROUNDED = 0.75
-TILE_NUMBERS = 30_000_000  # in a tile's products, which bounds the memory
+TILE_NUMBERS = 12_000_000  # in a tile's products, which bounds the memory
 # A thing also shows, out of focus, in the voxels before and behind it.
 # It reaches this many voxels to the side, and more for each voxel of depth.
 BESIDE, SPREAD = 3.0, 0.4
@@ -50,7 +50,7 @@ class Peak:
 def usual_of(series: list[Views], columns: Columns) -> Usual:
     every = len(columns.points) // SAMPLE_COLUMNS + 1
     parts = [columns.take(index[own][::every]) for index, own in columns.tiles(48)]
-    sample = [zip(*(focused(views, part) for part in parts), strict=True) for views in series]
+    sample = (zip(*(focused(views, part) for part in parts), strict=True) for views in series)
     return Usual.fit(series, [Focused(*map(np.concatenate, each)) for each in sample])
 
 
@@ -66,10 +66,11 @@ def local_peaks(series: list[Views], columns: Columns, usual: Usual) -> tuple[li
         products = _pooled(tile, features, seen)
         saw[index] = seen.reshape(len(index), LEVELS, -1).any(1)
         seen &= _surrounded(tile, seen)
-        scores, runs = best_runs(products, covariances, seen)
-        scores = scores.reshape(-1, LEVELS)[:, 1:-1]  # the lowest and the highest voxels lack neighbours
-        levels, tops = scores.argmax(1) + 1, scores.max(1)
-        around = tile.neighbours()
+        around, tested = tile.neighbours(), np.zeros((len(index), LEVELS), bool)
+        tested[around @ own > 0, 1:-1] = True  # the outermost voxels lack neighbours
+        scores, runs, some = np.full(len(seen), -np.inf), np.zeros((len(seen), 2), int), tested.ravel()
+        scores[some], runs[some] = best_runs(products[some], covariances[some], seen[some])
+        levels, tops = scores.reshape(-1, LEVELS).argmax(1), scores.reshape(-1, LEVELS).max(1)
         highest = np.maximum.reduceat(tops[around.indices], around.indptr[:-1])
         for column in np.flatnonzero(own & (tops == highest) & np.isfinite(tops)):
             voxel = column * LEVELS + levels[column]

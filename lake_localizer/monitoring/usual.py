@@ -4,7 +4,9 @@ Leaves, snow and light change the whole shore, so a linear map for each survey t
 depends on the two surveys, and on how differently they saw the voxel.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
@@ -76,23 +78,26 @@ def _common_space(series: list[Views], sample: list[Focused]) -> tuple[Array, Ar
     """Each survey's forecast of the mean of all, along the axes on which places differ most and surveys least."""
     seen = np.array([each.views > 0 for each in sample])[..., None]
     shared = seen & (seen.sum(0) > 1)
-    own = np.array([each.features for each in sample])
-    means = ((own * shared).sum(1) / shared.sum(1).clip(1)).astype(np.float32)
-    own = (own - means[:, None]) * shared
+    totals = np.array([(each.features * mask).sum(0) for each, mask in zip(sample, shared, strict=True)])
+    means = (totals / shared.sum(1).clip(1)).astype(np.float32)
 
-    def consensus(maps: Array) -> tuple[Array, Array]:
-        mapped = own @ maps
-        return mapped, (mapped.sum(0) / shared.sum(0).clip(1)).astype(np.float32)
+    def mapped(maps: Iterable[Array]) -> Iterator[Array]:
+        """A survey at a time, since a long series fills the memory."""
+        for each, mean, mask, map_ in zip(sample, means, shared, maps, strict=False):
+            yield (each.features - mean) * mask @ map_
+
+    def consensus(maps: Array) -> Array:
+        return np.asarray(sum(mapped(maps)) / shared.sum(0).clip(1), np.float32)
 
     axes = np.array([views.axes for views in series], np.float32)
-    basis = np.linalg.eigh(_scatter(axes))[1][:, -own.shape[-1] :]
-    mapped, mean = consensus(axes @ basis)
-    mean = mean @ _whitening(mapped)
+    maps = axes @ np.linalg.eigh(_scatter(axes))[1][:, -axes.shape[1] :]
+    mean = consensus(maps) @ _whitening(mapped(maps))
+    own = mapped(repeat(np.eye(axes.shape[1], dtype=np.float32)))
     maps = np.array([np.linalg.solve(_ridged(_scatter(each)), each.T @ mean) for each in own])
-    mapped, mean = consensus(maps)
-    whiten = _whitening((mapped - mean) * shared)
+    mean = consensus(maps)
+    whiten = _whitening(each - mean * mask for each, mask in zip(mapped(maps), shared, strict=True))
     maps = maps @ (whiten @ np.linalg.eigh(_scatter(mean @ whiten))[1][:, -COMPONENTS:])
-    lengths = np.linalg.norm(own @ maps, axis=-1)[shared[..., 0]]
+    lengths = np.array([np.linalg.norm(each, axis=1) for each in mapped(maps)])[shared[..., 0]]
     return means, maps / (np.median(lengths) + np.float32(1e-9) if len(lengths) else 1)
 
 
@@ -105,6 +110,6 @@ def _ridged(scatter: Array) -> Array:
     return scatter + np.eye(len(scatter), dtype=np.float32) * (RIDGE * scatter.diagonal().mean() + 1e-9)
 
 
-def _whitening(rows: Array) -> Array:
-    variances, axes = np.linalg.eigh(_ridged(_scatter(rows) / rows[..., 0].size))
+def _whitening(parts: Iterable[Array]) -> Array:
+    variances, axes = np.linalg.eigh(_ridged(np.mean([_scatter(rows) / len(rows) for rows in parts], 0)))
     return np.asarray(axes / np.sqrt(variances))
