@@ -48,15 +48,15 @@ def test_a_season_that_comes_back_is_no_change():
     assert best_run(features, covariance)[0] > 1.5
 
 
-@pytest.mark.parametrize("real", [0, 30])
+@pytest.mark.parametrize("real", [0, 30, 300])
 def test_false_findings_are_as_many_as_expected(real):
     rng, counts = np.random.default_rng(real), []
     for _ in range(40):
         chance = rng.normal(0.3, 0.3, 1000)
-        scores = np.sort(np.append(chance, rng.uniform(1.5, 3, real)))[::-1][:240]
+        scores = np.sort(np.append(chance, rng.uniform(1.5, 3, real)))[::-1][:500]
         expected = expected_false(scores, 1000)
         counts.append(np.isin(scores[expected <= 3], chance).sum())
-        assert (expected <= 3).sum() >= real
+        assert (expected <= 3).sum() >= 0.97 * real
     assert 1.5 < np.mean(counts) < 6
 
 

@@ -11,6 +11,7 @@ from lake_localizer.core.pose import Array
 FITTED = 0.15  # the share of all peaks, from the best, that is fitted; weaker ones hide behind each other
 USUAL_SIGMA, USUAL_WEIGHT = 0.34, 15  # a prior, for a shore that is short or has changed in many places
 CLEAR = 2.3  # sigmas, below which a peak counts as chance
+MAX_WEAK = 1.0  # the highest score that chance has given at the share FITTED
 ROUNDS = 30
 
 
@@ -19,7 +20,9 @@ def expected_false(scores: Array, total: int) -> Array:
 
     Real changes push the chance peaks down the ranks, so they are a second, flat part of a mixture.
     """
-    chance = np.ones(len(scores))
+    # From below, or a shore with hundreds of changes would take those for chance.
+    weak = min(scores[: int(FITTED * total) + 1][-1], MAX_WEAK)
+    chance = (scores < weak + (CLEAR + ndtri(FITTED)) * USUAL_SIGMA) * 1.0
     for _ in range(ROUNDS):
         ranks = (np.cumsum(chance) - chance / 2).clip(0.3)
         weights = chance * np.minimum(1, ranks / 10) * (ranks < FITTED * total) + 1e-9  # the first ranks are noisy
@@ -29,6 +32,6 @@ def expected_false(scores: Array, total: int) -> Array:
         sigma = (leverage @ scores + USUAL_WEIGHT * USUAL_SIGMA) / (leverage @ quantiles + USUAL_WEIGHT)
         sigmas = middle + (scores - score) / sigma
         density = total * np.exp(-(sigmas**2) / 2) / (sigma * np.sqrt(2 * np.pi))
-        real = (1 + np.sum(1 - chance)) / (np.ptp(scores) + sigma)
+        real = (1 + np.sum(1 - chance)) / (scores[0] - score + sigma)
         chance = np.where(sigmas > CLEAR, density / (density + real), 1)
     return np.asarray(total * ndtr(-sigmas))

@@ -9,7 +9,7 @@ from lake_localizer.core.pose import Array, moved
 from lake_localizer.core.progress import progress
 from lake_localizer.localization.keyframes.keyframe_map import KeyframeMap
 from lake_localizer.monitoring.extent import extent_of
-from lake_localizer.monitoring.false_rate import FITTED, expected_false
+from lake_localizer.monitoring.false_rate import expected_false
 from lake_localizer.monitoring.peaks import distinct, local_peaks, usual_of
 from lake_localizer.monitoring.views import Views
 from lake_localizer.monitoring.voxels import USUAL_DEPTH, Columns
@@ -45,7 +45,7 @@ def compare(keyframes: KeyframeMap, half_angle: float, series: list[Views], fals
     lengths = _lengths(keyframes.poses, USUAL_DEPTH * columns.size)
     compared = lengths[seen.sum(1) > 1].sum()
 
-    best = distinct(peaks, columns, int(1.6 * FITTED * len(peaks)) + 1) if compared else []
+    best = distinct(peaks, columns, len(peaks) // 2 + 1) if compared else []
     rates = expected_false(np.array([peak.score for peak in best]), len(peaks)) * 1000 / compared if best else []
     chosen = [
         (peak, rate) for peak, rate in zip(best, rates, strict=True) if rate <= false_per_km and peak.score > MIN_SCORE
