@@ -57,7 +57,7 @@ def series_of(localizer: Localizer, surveys: list[Survey]) -> list[Views]:
             small = {
                 name: np.array(getattr(views, name)) for name in ("stamps", "attitudes", "seen", "axes", "offsets")
             }
-            series.append(replace(views, name=survey.name, cameras=cameras, **small))  # type: ignore[arg-type]
+            series.append(replace(views, name=survey.name, cameras=cameras, **small))
     memory.reduce_size(CACHE_LIMIT)
     return sorted(series, key=lambda views: views.start) if all(views.dated for views in series) else series
 
