@@ -109,6 +109,7 @@ def test_surveys_that_share_no_shore_give_no_findings(tmp_path, lake, model):
     assert "Findings: 0. 0% of the" in command(
         "changes", model, lake / "fast", lake / "fast", "--out", tmp_path / "out"
     )
+    assert "Findings: 0. 0% of the" in command("changes", model, elsewhere, elsewhere, "--out", tmp_path / "out")
     assert "at least two" in refusal("changes", model, lake / "fast", "--out", tmp_path / "out")
 
 

@@ -1,5 +1,6 @@
 """Replay and comparison, as real processes, and the launch file's plan."""
 
+import itertools
 import shutil
 import sys
 from pathlib import Path
@@ -22,9 +23,11 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from lake_localizer import open_survey
 from lake_localizer.core.errors import UserError
+from lake_localizer.core.estimate import Estimate
 from lake_localizer.core.pose import SECOND
 from lake_localizer.core.settings import Settings, read_yaml
 from lake_localizer.localization.model import Model
+from lake_localizer.nodes.convert import diagnostic, pose_of
 from lake_localizer.nodes.display import MAX_PATH_POINTS, Trail
 from lake_localizer.nodes.plan import plan
 from lake_localizer.nodes.process import BEST_EFFORT, LATCHED, RELIABLE
@@ -171,6 +174,26 @@ def test_live_comparison_survives_restarts_and_a_power_cut(ros, tmp_path, lake, 
     recorded = open_survey(lake / "spring").reference().base.to(Model(model).map_frame).poses[20:60]
     assert np.median(np.abs(np.loadtxt(out / "reference.tum")[-40:, 1:3] - recorded[:, :2])) < 0.05
     assert len(rows(tmp_path / "run.1/poses.csv")) == 20
+
+
+def test_a_late_status_is_compared_with_the_gps_of_its_own_frame(ros, tmp_path, lake, model):
+    survey = open_survey(lake / "spring")
+    frame, later = survey.frames([20, 22])
+    ros.start("comparison_node", model=model, out=tmp_path / "run")
+    boat, heard = Boat(ros), ros.listen(PoseStamped, "/comparison/reference_pose")
+    statuses, turns = ros.node.create_publisher(DiagnosticArray, "/lake_localizer/status", 1), itertools.count()
+
+    def send():
+        if (turn := next(turns)) % 2:
+            row = Estimate(frame.stamp + turn).to_row(None)
+            statuses.publish(diagnostic(frame.stamp, "lake_localizer", True, "lost", row))
+        else:
+            boat.send(frame)
+            boat.send(later)
+
+    ros.until(lambda: sum(each.pose.orientation.w != 1 for each in heard) > 5, doing=send)
+    recorded = survey.reference().base.to(Model(model).map_frame).poses[20]
+    assert pose_of(heard[-1].pose)[:2] == pytest.approx(recorded[:2], abs=0.15)
 
 
 def test_a_path_stays_bounded_and_whole(ros):

@@ -81,12 +81,10 @@ def find_views(localizer: Localizer, survey: Survey) -> Views:
             spool.write(method.encoder(frame.image.decode(IMAGE_SIZE)).astype(np.float32).tobytes())
             kept.append((frame.stamp, camera, attitude, frame.lens, seen_patches(frame.coverage)))
             pictures.append(_compressed(frame))
+        if not kept:  # so that the arrays have their shapes
+            spool.write(method.encoder(np.zeros((*IMAGE_SIZE[::-1], 3), np.uint8)).astype(np.float32).tobytes())
         spool.flush()
-        features, axes = (
-            _components(np.memmap(spool, np.float32, "r").reshape(len(kept), ROWS, COLUMNS, -1))
-            if kept
-            else (np.empty((0, ROWS, COLUMNS, DIMENSIONS), np.int8), np.empty((DIMENSIONS, 0)))
-        )
+        features, axes = _components(np.memmap(spool, np.float32, "r").reshape(len(kept) or 1, ROWS, COLUMNS, -1))
     stamps, cameras, attitudes, lenses, seen = zip(*kept, strict=True) if kept else [()] * 5
     return Views(
         survey.name,
@@ -97,8 +95,8 @@ def find_views(localizer: Localizer, survey: Survey) -> Views:
         np.reshape(cameras, (-1, 4)),
         np.reshape(attitudes, (-1, 2)),
         list(lenses),
-        np.array(seen, bool),
-        features,
+        np.array(seen, bool).reshape(-1, ROWS, COLUMNS),
+        features[: len(kept)],
         axes,
         np.frombuffer(b"".join(pictures), np.uint8),
         np.cumsum([0, *map(len, pictures)]),
