@@ -132,6 +132,7 @@ def test_an_exact_map_gives_a_decimetre_in_its_season_and_a_few_in_winter(tmp_pa
         found = np.hypot(*(np.array([each.pose or [np.nan] * 4 for each in estimates]) - truth)[:, :2].T)
         assert np.nanmedian(found) < limit and np.nanmax(found) < 3 and np.isfinite(found).mean() > tracked
         shown = [each for each in estimates if each.source == source]
+        assert np.mean([each.source == "odometry" for each in estimates]) > 0.4  # looks are what takes the time
         assert len(shown) > 20 and np.median([len(each.matches) for each in shown if each.matches is not None]) > 5
 
 

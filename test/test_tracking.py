@@ -15,7 +15,7 @@ from lake_localizer.geometry.triangulation import triangulate
 from lake_localizer.localization.filter.mixture import Measurements, MixtureFilter, Motion
 from lake_localizer.localization.keyframes import flow
 from lake_localizer.localization.keyframes.calibration import Calibration
-from lake_localizer.localization.keyframes.odometry import Odometry
+from lake_localizer.localization.keyframes.odometry import Interval, Odometry
 from lake_localizer.simulation.lake import clouds
 
 ALONG = np.arange(1000)
@@ -156,6 +156,19 @@ def test_odometry_measures_a_step_beside_a_wall_and_refuses_another_scene():
     odometry, camera, pixels = Odometry(), Pose3.of(np.zeros(4)), flow.find_corners(first, 100)
     points = Points.of(camera, optics.unproject(pixels), np.full(len(pixels), 1 / depth), np.full(len(pixels), 0.008))
     odometry.anchor(first, 0, camera, pixels, points, 0.02)
-    assert odometry.step(flow.Picture(texture(1)), 1, optics, 0.06) is None
-    motion = odometry.step(flow.Picture(shifted), 2, optics, 0.06)
+    assert odometry.step(flow.Picture(texture(1)), 1, optics, Interval(0.06, 0.06, 1)) is None
+    motion = odometry.step(flow.Picture(shifted), 2, optics, Interval(0.06, 0.06, 1))
     assert motion.step == pytest.approx([0, travel, 0, 0], abs=0.02) and 0.1 < motion.novelty < 0.4
+
+
+@pytest.mark.parametrize(
+    ("zoom", "right", "seconds", "due"), [(1, 20, 1, False), (1, 45, 1, True), (1.04, 0, 1, True), (1, 0, 4, True)]
+)
+def test_a_look_is_due_after_a_step_aside_a_smaller_step_ahead_or_a_wait(zoom, right, seconds, due):
+    optics, first = Optics(Lens(352, 240, 380, 380, 175.5, 119.5)), flow.Picture(texture(0))
+    matrix = cv2.getRotationMatrix2D((175.5, 119.5), 0, zoom) + np.array([[0, 0, right], [0, 0, 0]])
+    odometry, camera, pixels = Odometry(), Pose3.of(np.zeros(4)), flow.find_corners(first, 100)
+    points = Points.of(camera, optics.unproject(pixels), np.full(len(pixels), 0.1), np.full(len(pixels), 0.002))
+    odometry.anchor(first, 0, camera, pixels, points, 0.02)
+    second = flow.Picture(cv2.warpAffine(first.grey, matrix, first.size))
+    assert (odometry.step(second, seconds * 10**9, optics, Interval(0.1, 0.02, 3)).novelty > 0) == due

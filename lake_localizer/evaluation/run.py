@@ -34,10 +34,14 @@ class Run:
         return Track(np.array([estimate.stamp for estimate in self.estimates], np.int64), poses, self.map_frame)
 
 
-def localize(localizer: Localizer, survey: Survey, smooth: bool = False) -> Iterator[tuple[Frame, Estimate]]:
+def localize(
+    localizer: Localizer, survey: Survey, smooth: bool = False, thorough: bool = False
+) -> Iterator[tuple[Frame, Estimate]]:
+    """`thorough` takes longer, and gives more frames a tilt and a roll of their own."""
     if smooth and localizer.single_frame:
         raise UserError("--smooth joins frames, and --single-frame takes each on its own: leave one out")
     localizer.reset()
+    localizer.method.thorough = thorough
     frames: Iterable[Frame] = progress(
         survey.frames(), f"Localizing {survey.name} with {localizer.model.name}", survey.frame_count
     )

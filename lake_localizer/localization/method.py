@@ -45,6 +45,7 @@ class Observation:
 
 class Method(ABC):
     provider = "CPUExecutionProvider"
+    thorough = False  # whether to consult the map as often while sure as while unsure
 
     def __init__(self, model: Model, runtime: Runtime) -> None:
         self.manifest = model.manifest

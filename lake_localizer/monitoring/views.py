@@ -106,7 +106,7 @@ def find_views(localizer: Localizer, survey: Survey) -> Views:
 def _spaced(localizer: Localizer, survey: Survey, placed: list[bool]) -> Iterator[tuple[Frame, Array, Array]]:
     """Upright frames, with the camera's pose and attitude. `placed` gains whether each frame had a pose."""
     manifest, last = localizer.model.manifest, None
-    for frame, estimate in localize(localizer, survey, smooth=True):
+    for frame, estimate in localize(localizer, survey, smooth=True, thorough=True):
         placed.append(estimate.pose is not None and estimate.source != "gps")
         if not (placed[-1] and estimate.pose and frame.mount):
             continue

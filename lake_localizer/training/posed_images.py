@@ -63,7 +63,7 @@ def export_surveys(localizer: Localizer, surveys: list[Survey], folder: Path) ->
 def _write_views(localizer: Localizer, survey: Survey, folder: Path, name: str) -> dict[Lens, _Views]:
     found: dict[Lens, _Views] = {}
     manifest, last = localizer.model.manifest, None
-    for frame, estimate in localize(localizer, survey, smooth=True):
+    for frame, estimate in localize(localizer, survey, smooth=True, thorough=True):
         camera, lens = _camera(frame, estimate), frame.lens or manifest.lens
         if not (camera and lens and frame.mount and is_new_view(camera.planar.tolist(), last, manifest.spacing)):
             continue

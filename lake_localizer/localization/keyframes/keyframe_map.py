@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import cv2
@@ -82,4 +82,11 @@ class KeyframeMap:
         return Points.of(camera, optics.unproject(pixels), *(corners[:, 2:] / self.scales[view]).T), pixels
 
     def picture(self, view: int) -> Picture:
-        return Picture(cv2.imdecode(np.frombuffer(self.images[view], np.uint8), cv2.IMREAD_GRAYSCALE))
+        return Picture(_decoded(self.images[view]))
+
+
+@lru_cache(16)  # successive looks use the same few keyframes
+def _decoded(jpeg: bytes) -> Array:
+    pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
+    pixels.flags.writeable = False
+    return pixels

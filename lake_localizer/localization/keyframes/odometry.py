@@ -1,6 +1,7 @@
 """How the camera moved, from optical flow. Frames of one survey match easily, whatever the season."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +17,17 @@ from lake_localizer.localization.keyframes import flow
 CORNERS = 100
 INDEPENDENT_VIEW = 0.4  # radians that the scene must move for a match to be new evidence: about half a field of view
 FORWARD_SHARE = 0.4  # a step ahead keeps the same things in view, and counts for less than one aside
-MAX_WAIT_S = 0.95  # the map is consulted at least this often
 CORRELATED = 6.0  # neighbouring corners, which make the same error
 PRIOR_ANGLE = 0.3  # radians, and that share of the depth
 MIN_INLIER_SHARE = 0.15
+
+
+class Interval(NamedTuple):
+    """Between two looks at the map. It ends with whichever comes first."""
+
+    view: float  # radians that the scene moves
+    zoom: float  # the share of its distance that the camera moves ahead
+    seconds: float
 
 
 @dataclass
@@ -49,10 +57,10 @@ class Odometry:
         enough = len(pixels) >= flow.MIN_CORNERS
         self._anchor = _Anchor(picture, stamp, pixels, points, scale_error, camera, camera, picture) if enough else None
 
-    def step(self, picture: flow.Picture, stamp: int, optics: Optics, new_view: float) -> Motion | None:
+    def step(self, picture: flow.Picture, stamp: int, optics: Optics, interval: Interval) -> Motion | None:
         """The motion since the last frame; None if the picture does not follow on from it.
 
-        Its novelty is 0 until the scene has moved by `new_view` radians from the anchor, or a second has passed.
+        Its novelty is 0 until the `interval` since the anchor is over.
         """
         self.camera = self.inverse_depth = None
         if not (anchor := self._anchor) or anchor.picture.size != picture.size:
@@ -79,9 +87,9 @@ class Odometry:
         anchor.camera = self.camera = solved.camera
         self.inverse_depth = float(np.median(points.seen_from(solved.camera)[:, 2]))
         step, whole = solved.camera.step_from(last), solved.camera.planar - anchor.origin.planar
-        turn = abs(solved.camera.step_from(anchor.origin)[3])
-        travel = float(np.hypot(*whole[:2])) * inverse_depth
-        if travel + turn < new_view and abs(stamp - anchor.stamp) < MAX_WAIT_S * SECOND:
+        forward, left, _, turn = solved.camera.step_from(anchor.origin)
+        travel, seconds = float(np.hypot(forward, left)) * inverse_depth, abs(stamp - anchor.stamp) / SECOND
+        if np.less((travel + abs(turn), abs(forward) * inverse_depth, seconds), interval).all():
             return Motion(step, np.zeros((3, 3)), novelty=0.0, inverse_depth=inverse_depth)
         # Wrong depths pass for a wrong scale and a turn. They last for a whole view, so the variance that they add
         # grows with the travel, and not with its square.
@@ -91,6 +99,5 @@ class Odometry:
         swerve = misfit * np.hypot(*whole[:2])
         biases = anchor.scale_error**2 * outer(whole * (1, 1, 0, 0)) + np.diag([0, 0, swerve**2])
         covariance = CORRELATED * solved.covariance + biases * max(1.0, 2 * INDEPENDENT_VIEW / max(travel, 1e-3))
-        forward, left, *_ = solved.camera.step_from(anchor.origin)
         novelty = max(np.hypot(FORWARD_SHARE * forward, left) * inverse_depth, 1e-6) / INDEPENDENT_VIEW
         return Motion(step, turned(covariance, -last.planar[3]), novelty=novelty, inverse_depth=inverse_depth)

@@ -41,6 +41,9 @@ CLEARLY = 1.25  # times the z-score, for another zoom to be believed
 SWING = 0.1  # radians of pan between two frames that explain why the one does not follow on from the other
 BREAK_JUMP = 0.5  # the chance that the camera is elsewhere, if an image does not follow on from the last
 FINE_VIEW, COARSE_VIEW = 0.02, 0.06  # radians that the scene moves before that stage runs again
+MAX_WAIT_S = 0.95  # or seconds that pass
+# A sure belief needs fewer looks. That holds only for motion aside: a step ahead scales the image, and flow drifts.
+SURE_VIEW, SURE_WAIT_S = 0.12, 3.9
 SINGLE_EFFORT = 3  # a frame on its own is fitted to more keyframes, since no filter averages their errors
 FINE_RETRIES = 20  # looks after which corners that have failed are tried only where the patches match well
 # By where the odometry's depths come from: the share by which they are off, each and all together, and the share by
@@ -78,9 +81,9 @@ class KeyframeMethod(Method):
         optics, holding = self._geometry(frame), self._since_fine == 0
 
         # Predict, by odometry where the image follows on from the last.
-        motion = (
-            self._odometry.step(picture, frame.stamp, optics, FINE_VIEW if holding else COARSE_VIEW) if optics else None
-        )
+        view, sparing = FINE_VIEW if holding else COARSE_VIEW, belief.certainty > CERTAIN and not self.thorough
+        interval = odometry.Interval(SURE_VIEW if sparing else view, view, SURE_WAIT_S if sparing else MAX_WAIT_S)
+        motion = self._odometry.step(picture, frame.stamp, optics, interval) if optics else None
         if motion is None:
             broken = bool(optics) and self._keyframe is not None and abs(coasting.step[3]) < SWING
             motion = replace(coasting, novelty=1.0, p_jump=max(coasting.p_jump, BREAK_JUMP)) if broken else coasting
