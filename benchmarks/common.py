@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[1]
 QUICK = ROOT / "config/quick.yaml"
 COMMAND = str(Path(sys.executable).with_name("lake-localizer"))
 SEEN_SEASONS = ("spring", "summer", "autumn")
+UNTUNED_LAKE = 3
 
 
 def run(*words: object, succeeds: bool = True) -> tuple[float, float]:
@@ -54,16 +55,32 @@ class Inputs:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
 
+    def survey(self, name: str, length: int, **options: object) -> Path:
+        return simulated(self.folder / f"{length}/{name}", lake=UNTUNED_LAKE, length=length, **options)
+
     def seen(self, length: int = 1000) -> list[Path]:
-        return [simulated(self.folder / f"{length}/{s}", season=s, length=length, rate=0.34) for s in SEEN_SEASONS]
+        return [self.survey(season, length, season=season, rate=0.34) for season in SEEN_SEASONS]
 
     def model(self, length: int = 1000) -> Path:
         return trained(self.folder / f"{length}/model", *self.seen(length))
 
+    def half_in_winter(self, length: int) -> Path:
+        """A model that has also seen half of the shore in winter."""
+        half = self.survey("half", length, season="winter", rate=0.34, laps=0.5)
+        return trained(self.folder / f"{length}/half_model", *self.seen(length), half)
+
+    def lap(self, season: str, length: int) -> Path:
+        """At 1 Hz, on a day that no model has seen."""
+        return self.survey(f"{season}_lap", length, season=season, seed=7)
+
     def short(self, length: int = 1000) -> Path:
-        """Five minutes of winter at 1 Hz, so that every frame runs the encoder."""
-        return simulated(self.folder / f"{length}/short", season="winter", seed=7, length=length, laps=90 / length)
+        """Five minutes of winter at 1 Hz."""
+        return self.survey("short", length, season="winter", seed=7, laps=90 / length)
+
+    def fast(self) -> Path:
+        """70 seconds of winter at 10 Hz."""
+        return self.survey("fast", 300, season="winter", seed=8, laps=0.075, rate=10)
 
     def long(self) -> Path:
         """40,000 frames of winter at 10 Hz."""
-        return simulated(self.folder / "1000/long", season="winter", seed=8, length=1000, laps=1.281, rate=10)
+        return self.survey("long", 1000, season="winter", seed=8, laps=1.281, rate=10)

@@ -1,8 +1,10 @@
 """The parts of speed.py that run real nodes."""
 
+import subprocess
 import sys
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 import numpy as np
 import psutil
@@ -23,9 +25,18 @@ def megabytes(process) -> float:
     return psutil.Process(process.pid).memory_info().rss / 2**20
 
 
+@contextmanager
+def busy_process() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
 def latency(inputs: Inputs) -> None:
     with closing(Probe()) as ros:
-        ros.start("localizer_node", model=inputs.model())
+        ros.start("localizer_node", model=inputs.model(300))
         sent, received, extra = {}, {}, []
         ros.node.create_subscription(
             PoseWithCovarianceStamped,
@@ -41,7 +52,7 @@ def latency(inputs: Inputs) -> None:
                 sent[stamp_of(message)] = time.perf_counter()
             return message
 
-        for frame in open_survey(inputs.short()).frames():
+        for frame in open_survey(inputs.short(300)).frames():
             status = boat.show([frame], change=timed)
             if frame.stamp in received:
                 extra.append(1000 * (received[frame.stamp] - sent[frame.stamp]) - float(status["milliseconds"]))
@@ -49,10 +60,10 @@ def latency(inputs: Inputs) -> None:
 
 
 def load(inputs: Inputs) -> None:
-    frames = list(open_survey(inputs.long()).frames(range(700)))
-    with closing(Probe()) as ros:
+    frames, model = list(open_survey(inputs.fast()).frames()), inputs.model(300)
+    with closing(Probe()) as ros, busy_process(), busy_process():
         boat, started = Boat(ros), time.monotonic()
-        node, first = ros.start("localizer_node", model=inputs.model()), None
+        node, first = ros.start("localizer_node", model=model), None
         for number, frame in enumerate(frames):
             ros.until(lambda number=number: time.monotonic() > started + number / 10)
             boat.send(frame)
@@ -63,7 +74,7 @@ def load(inputs: Inputs) -> None:
         share = (sum(psutil.Process(node.pid).cpu_times()[:2]) - used) / (time.monotonic() - since)
         dropped = boat.diagnosed(bool)["frames_dropped"]
         row(
-            "The node at 10 Hz",
+            "The node at 10 Hz in winter, beside two busy processes",
             f"{share:.0%} of one core; {megabytes(node):.0f} MB; first estimate after {first:.1f} s; {dropped} dropped",
         )
 

@@ -15,6 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from unittest.mock import Mock
 
 import av
 import numpy as np
@@ -31,27 +32,34 @@ def frame_times(model: Path, survey: Path) -> tuple[np.ndarray, np.ndarray]:
     return np.array([1000 * each.seconds for each in estimates]), np.array([bool(each.pose) for each in estimates])
 
 
+def encoder_share(model: Path, survey: Path) -> float:
+    """Runs of the encoder a frame. It is what takes longer on a CPU without VNNI."""
+    localizer = Localizer.load(model)
+    encoder = localizer.method.encoder = Mock(wraps=localizer.method.encoder)
+    frames = len([localizer.update(each) for each in open_survey(survey).frames()])
+    return encoder.call_count / frames
+
+
 def frame(inputs: Inputs) -> None:
-    times = {length: frame_times(inputs.model(length), inputs.short(length))[0] for length in (300, 1000)}
+    cases = {
+        "A mapped season": (inputs.model(300), inputs.lap("summer", 300)),
+        "A season that is mapped on half of the shore": (inputs.half_in_winter(300), inputs.lap("winter", 300)),
+        "An unseen winter": (inputs.model(300), inputs.lap("winter", 300)),
+    }
+    seconds = {title: run("localize", *case, "--out", inputs.folder / "out.csv")[0] for title, case in cases.items()}
     from peer import peer_ms  # only now, since a boat's process holds no torch
 
     in_torch, in_int8 = peer_ms(inputs.folder)
     row("The peer", f"{in_torch:.0f} ms in torch, {in_int8:.0f} ms under ONNX Runtime with int8")
-    for length, each in times.items():
-        median, slow = np.percentile(each, [50, 99])
-        ratios = f"1/{in_torch / median:.0f} of the peer, 1/{in_int8 / median:.0f} of its int8"
-        row(
-            f"JPEG to estimate, encoder run, {length} m map",
-            f"{median:.1f} ms ({ratios}); 99th percentile {slow:.1f} ms (1/{in_torch / slow:.0f})",
-        )
+    for title, (model, survey) in cases.items():
+        each = 1000 * seconds[title] / open_survey(survey).frame_count
+        ratios = f"1/{in_torch / each:.0f} of the peer, 1/{in_int8 / each:.1f} of its int8"
+        row(title, f"{each:.1f} ms a frame: {ratios}; {encoder_share(model, survey):.2f} encoder runs a frame")
 
 
 def scale(inputs: Inputs) -> None:
-    far = simulated(inputs.folder / "10000/summer", length=10_000, rate=0.34)
-    again = [
-        simulated(inputs.folder / f"1000/again{n}", season=SEEN_SEASONS[n % 3], seed=n, length=1000, rate=0.34)
-        for n in range(1, 28)
-    ]
+    far = inputs.survey("summer", 10_000, rate=0.34)
+    again = [inputs.survey(f"again{n}", 1000, season=SEEN_SEASONS[n % 3], seed=n, rate=0.34) for n in range(1, 28)]
     unmapped = simulated(inputs.folder / "unmapped", lake=1, season="winter", laps=0.1)
     if not (crowded := inputs.folder / "1000/crowded").exists():
         run("train", *again, "--add", "--out", shutil.copytree(inputs.model(), crowded))
@@ -61,7 +69,7 @@ def scale(inputs: Inputs) -> None:
         ("10 km, 1 survey", trained(inputs.folder / "10000/model", far), inputs.short(10_000)),
     ):
         times, tracked = frame_times(model, survey)
-        tracking, lost = np.median(times[tracked]), np.median(frame_times(model, unmapped)[0])
+        tracking, lost = times[tracked].mean(), frame_times(model, unmapped)[0].mean()
         size = sum(path.stat().st_size for path in model.iterdir()) / 1e6
         row(
             title,
@@ -75,11 +83,12 @@ def offline(inputs: Inputs) -> None:
         opened, out = open_survey(survey), inputs.folder / "out"
         for words in (
             ("localize", inputs.model(), survey, "--out", f"{out}.csv"),
+            ("localize", inputs.model(), survey, "--out", f"{out}.csv", "--smooth"),
             ("evaluate", inputs.model(), "--survey", survey, "--out", out),
         ):
             seconds, memory = run(*words)
             row(
-                f"`{words[0]}`, {opened.frame_count:,} frames",
+                f"`{words[0]}{' --smooth' * ('--smooth' in words)}`, {opened.frame_count:,} frames",
                 f"{seconds:.0f} s, {opened.duration_s / seconds:.0f} times real time; {memory:.0f} MB",
             )
 
