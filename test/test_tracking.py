@@ -1,5 +1,7 @@
 """The filter, PnP, the flow and the odometry, each on its own."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from lake_localizer.geometry.triangulation import triangulate
 from lake_localizer.localization.filter.mixture import Measurements, MixtureFilter, Motion
 from lake_localizer.localization.keyframes import flow
 from lake_localizer.localization.keyframes.calibration import Calibration
+from lake_localizer.localization.keyframes.matcher import summit
 from lake_localizer.localization.keyframes.odometry import Interval, Odometry
 from lake_localizer.simulation.lake import clouds
 
@@ -68,6 +71,31 @@ def test_a_hypothesis_that_slipped_gives_way_to_what_is_measured():
         belief.predict(METRE)
         belief.update(Measurements(np.array([[x, 0.0, 0, 0]]), tight[None], np.array([10.0])))
     assert belief.estimate().pose[0] == pytest.approx(108, abs=0.1)
+
+
+def test_ten_looks_at_one_view_are_worth_one():
+    def variance(looks):
+        belief = MixtureFilter(reach=6, places=170)
+        belief.reset(Gaussian(np.zeros(4), np.eye(3)))
+        for _ in range(1 + looks):
+            belief.predict(Motion(np.zeros(4), np.zeros((3, 3)), novelty=1 / looks))
+            belief.update(Measurements(np.zeros((1, 4)), np.eye(3)[None], np.array([7.0])))
+        return belief.estimate().covariance[0, 0]
+
+    assert variance(1) == pytest.approx(1 / 3, rel=0.05) and variance(10) == pytest.approx(1 / 3, rel=0.05)
+
+
+def test_a_likely_jump_ends_the_estimate():
+    belief = MixtureFilter(reach=6, places=170)
+    belief.reset(Gaussian(np.zeros(4), np.eye(3)))
+    before = belief.certainty
+    belief.predict(replace(METRE, p_jump=0.5))
+    assert belief.certainty == pytest.approx(before / 2) and not belief.estimate()
+
+
+@given(st.floats(-0.5, 0.5))
+def test_the_summit_of_three_samples_is_that_of_their_parabola(peak):
+    assert summit(*(1 - (np.array([-1, 0, 1]) - peak) ** 2)) == pytest.approx(peak, abs=1e-9)
 
 
 @given(seeds)
