@@ -78,7 +78,7 @@ class Inputs:
         return self.survey("short", length, season="winter", seed=7, laps=90 / length)
 
     def fast(self) -> Path:
-        """70 seconds of winter at 10 Hz."""
+        """A minute of winter at 10 Hz."""
         return self.survey("fast", 300, season="winter", seed=8, laps=0.075, rate=10)
 
     def long(self) -> Path:
