@@ -177,13 +177,19 @@ def test_corners_are_followed_through_a_zoom_and_another_light_but_not_into_anot
     assert flow.follow_warped(source, flow.Picture(texture(1)), pixels[shown], truth[shown])[1].mean() < 0.15
 
 
-def test_odometry_measures_a_step_beside_a_wall_and_refuses_another_scene():
-    optics, travel, depth = Optics(Lens(352, 240, 380, 380, 175.5, 119.5)), 0.9, 10.0
-    first = flow.Picture(texture(0))
-    shifted = cv2.warpAffine(first.grey, np.array([[1, 0, 380 * travel / depth], [0, 1, 0]]), first.size)
+def before_a_wall(depth, inverse_depth_sigma):
+    """An odometry that is anchored there, its optics, and what it saw."""
+    optics, first = Optics(Lens(352, 240, 380, 380, 175.5, 119.5)), flow.Picture(texture(0))
     odometry, camera, pixels = Odometry(), Pose3.of(np.zeros(4)), flow.find_corners(first, 100)
-    points = Points.of(camera, optics.unproject(pixels), np.full(len(pixels), 1 / depth), np.full(len(pixels), 0.008))
-    odometry.anchor(first, 0, camera, pixels, points, 0.02)
+    depths = (np.full(len(pixels), value) for value in (1 / depth, inverse_depth_sigma))
+    odometry.anchor(first, 0, camera, pixels, Points.of(camera, optics.unproject(pixels), *depths), 0.02)
+    return odometry, optics, first
+
+
+def test_odometry_measures_a_step_beside_a_wall_and_refuses_another_scene():
+    travel, depth = 0.9, 10.0
+    odometry, optics, first = before_a_wall(depth, 0.008)
+    shifted = cv2.warpAffine(first.grey, np.array([[1, 0, 380 * travel / depth], [0, 1, 0]]), first.size)
     assert odometry.step(flow.Picture(texture(1)), 1, optics, Interval(0.06, 0.06, 1)) is None
     motion = odometry.step(flow.Picture(shifted), 2, optics, Interval(0.06, 0.06, 1))
     assert motion.step == pytest.approx([0, travel, 0, 0], abs=0.02) and 0.1 < motion.novelty < 0.4
@@ -193,10 +199,7 @@ def test_odometry_measures_a_step_beside_a_wall_and_refuses_another_scene():
     ("zoom", "right", "seconds", "due"), [(1, 20, 1, False), (1, 45, 1, True), (1.04, 0, 1, True), (1, 0, 4, True)]
 )
 def test_a_look_is_due_after_a_step_aside_a_smaller_step_ahead_or_a_wait(zoom, right, seconds, due):
-    optics, first = Optics(Lens(352, 240, 380, 380, 175.5, 119.5)), flow.Picture(texture(0))
+    odometry, optics, first = before_a_wall(10.0, 0.002)
     matrix = cv2.getRotationMatrix2D((175.5, 119.5), 0, zoom) + np.array([[0, 0, right], [0, 0, 0]])
-    odometry, camera, pixels = Odometry(), Pose3.of(np.zeros(4)), flow.find_corners(first, 100)
-    points = Points.of(camera, optics.unproject(pixels), np.full(len(pixels), 0.1), np.full(len(pixels), 0.002))
-    odometry.anchor(first, 0, camera, pixels, points, 0.02)
     second = flow.Picture(cv2.warpAffine(first.grey, matrix, first.size))
     assert (odometry.step(second, seconds * 10**9, optics, Interval(0.1, 0.02, 3)).novelty > 0) == due
