@@ -20,6 +20,7 @@ from lake_localizer.localization.keyframes.calibration import Calibration
 from lake_localizer.localization.keyframes.matcher import summit
 from lake_localizer.localization.keyframes.odometry import Interval, Odometry
 from lake_localizer.simulation.lake import clouds
+from lake_localizer.training.mapping.tracks import CornerTracker
 
 ALONG = np.arange(1000)
 METRE = Motion(np.array([1.0, 0, 0, 0]), np.diag([0.01, 0.01, 1e-4]), novelty=0.25)
@@ -71,6 +72,15 @@ def test_a_hypothesis_that_slipped_gives_way_to_what_is_measured():
         belief.predict(METRE)
         belief.update(Measurements(np.array([[x, 0.0, 0, 0]]), tight[None], np.array([10.0])))
     assert belief.estimate().pose[0] == pytest.approx(108, abs=0.1)
+
+
+def test_a_recognized_place_whose_pose_is_far_off_does_not_take_the_estimate_with_it():
+    belief, spread = MixtureFilter(reach=6, places=170), np.diag([0.25, 0.25, 1e-3])
+    belief.reset(Gaussian(np.zeros(4), spread / 25))
+    for x, y in enumerate((0.0, 0.0, 4.0), 1):
+        belief.predict(METRE)
+        belief.update(Measurements(np.array([[x, y, 0, 0]]), spread[None], np.array([12.0])))
+    assert belief.estimate().pose[:2] == pytest.approx([3, 0], abs=0.3)
 
 
 def test_ten_looks_at_one_view_are_worth_one():
@@ -175,6 +185,19 @@ def test_corners_are_followed_through_a_zoom_and_another_light_but_not_into_anot
     ends, found = flow.follow_warped(source, flow.Picture(lit), pixels[shown], truth[shown] + 0.007)
     assert found.mean() > 0.7 and np.median(abs(ends - truth[shown])[found] * source.size) < 0.25
     assert flow.follow_warped(source, flow.Picture(texture(1)), pixels[shown], truth[shown])[1].mean() < 0.15
+
+
+def test_a_near_bank_is_followed_before_far_trees():
+    def picture(far, near):
+        return flow.Picture(np.vstack([np.roll(texture(0), far, 1)[:180], np.roll(texture(1), near, 1)[180:]]))
+
+    tracker = CornerTracker()
+    first = tracker.add(picture(0, 0)) * (352, 240)
+    second = tracker.add(picture(8, 48)) * (352, 240)
+    points = tracker.tracks().points[len(first) :]
+    kept, bank = points < len(first), (first[:, 1] > 190) & (first[:, 0] < 290)
+    moves = (second[kept] - first[points[kept]])[bank[points[kept]]]
+    assert len(moves) > 0.7 * bank.sum() > 10 and np.median(moves, 0) == pytest.approx([48, 0], abs=0.1)
 
 
 def before_a_wall(depth, inverse_depth_sigma):

@@ -22,6 +22,7 @@ ON_THE_MAP, STILL_ON_THE_MAP = 0.5, 0.02
 OVERLOOKED = 0.7  # the chance that an independent view of a mapped place starts no hypothesis there
 MISS = -1.5  # the log-likelihood ratio of a hypothesis that no measurement is near
 PROOF = 8.0  # wrong places hardly reach this log-likelihood ratio, so what is beyond it counts at once
+OUTLIER, OUTLIER_SIGMAS = 0.01, 3.0  # this share of the right matches err by so many times their sigma
 FAULTY = 0.1  # the chance that a sensor's reading has nothing to do with the pose
 NEWS = 0.5  # how much of a reading is news after an independent view, so that a miss of sight outweighs it
 
@@ -41,6 +42,16 @@ class Measurements(NamedTuple):
     poses: Array
     covariances: Array
     log_ratios: Array  # of the frame's likelihood there, over that at a place that is not in the map
+
+    def with_outliers(self) -> "Measurements":
+        """And the strong ones again, wider and less likely: a place can be recognized, and its pose still be off."""
+        strong = self.log_ratios + np.log(OUTLIER) > MISS
+        wide = (
+            self.poses[strong],
+            OUTLIER_SIGMAS**2 * self.covariances[strong],
+            self.log_ratios[strong] + np.log(OUTLIER),
+        )
+        return Measurements(*map(np.concatenate, zip(self, wide, strict=True)))
 
 
 class MixtureFilter:
@@ -89,21 +100,23 @@ class MixtureFilter:
 
     def update(self, measured: Measurements) -> None:
         old, novelty, self._novelty = self.hypotheses, max(self._novelty, 1e-3), 0.0
-        apart = np.hypot(*(old.poses[:, None, axis] - measured.poses[:, axis] for axis in (0, 1)))
-        agreement = self._agreement(measured, apart)
+        count, options = len(measured.poses), measured.with_outliers()
+        apart = np.hypot(*(old.poses[:, None, axis] - options.poses[:, axis] for axis in (0, 1)))
+        agreement = self._agreement(options, apart)
 
         # Each hypothesis takes the measurement that supports it most, as far as that is likelier than chance.
-        support = agreement + measured.log_ratios
+        support = agreement + options.log_ratios
         taken, log_ratios = support.argmax(1), support.max(1)
         trust = 1 / (1 + np.exp(-log_ratios.clip(-30)))
-        updated = old.updated(measured.poses[taken], measured.covariances[taken] / novelty, trust)
+        updated = old.updated(options.poses[taken], options.covariances[taken] / novelty, trust)
         weights = old.weights * np.exp(novelty * log_ratios.clip(MISS))
 
         # A measurement also starts a hypothesis: for a camera that was elsewhere, or whose motion slipped. A slip
         # takes its weight from the hypothesis that slipped, so that it gains nothing on another place.
         tempered = novelty * measured.log_ratios + (1 - novelty) * (measured.log_ratios - PROOF).clip(0)
         gains = measured.log_ratios - log_ratios.clip(MISS)[:, None]
-        odds = SLIP * novelty * ((apart < self.reach) & (gains > 0)) * (1 - np.exp(agreement)) * np.exp(gains)
+        beside = (apart[:, :count] < self.reach) * (1 - np.exp(agreement[:, :count]))
+        odds = SLIP * novelty * beside * (gains > 0) * np.exp(gains)
         slipped = odds / (1 + odds.sum(1, keepdims=True))
         weights *= 1 - slipped.sum(1)
         born = novelty * self._elsewhere * self._on_the_map / self._places * np.exp(tempered)
