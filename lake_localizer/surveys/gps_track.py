@@ -10,6 +10,7 @@ MAX_SPEED = 5.0  # m/s, three times what a Kingfisher can do; a track that is fa
 JUMP_M = 8.0
 MIN_SPEED = 0.12  # m/s; below it, the GPS's own drift decides the course
 COURSE_SPAN_S = 5.0
+COURSE_SPAN_M = 8.0  # a faster vehicle takes less time, or its corners would be cut
 
 
 def plausible(times: Array, points: Array) -> Array:
@@ -50,7 +51,9 @@ def course(at: Array, times: Array, points: Array, max_gap_s: float) -> Array:
         x, y = (interpolate(when, times, axis, max_gap_s, COURSE_SPAN_S) for axis in smooth.T)
         return np.asarray(x + 1j * y)
 
-    before, now, after = position(at - COURSE_SPAN_S), position(at), position(at + COURSE_SPAN_S)
+    speed = np.nanquantile(np.append(abs(position(times + COURSE_SPAN_S) - position(times)), 0), 0.75) / COURSE_SPAN_S
+    span = COURSE_SPAN_M / max(speed, COURSE_SPAN_M / COURSE_SPAN_S)
+    before, now, after = position(at - span), position(at), position(at + span)
     bend = abs(wrap(np.angle(after - now) - np.angle(now - before)))
     steady = (abs(after - before) > MIN_SPEED * 2 * COURSE_SPAN_S) & (bend < np.radians(40))
     return np.where(steady, np.angle(after - before), np.nan)

@@ -15,6 +15,7 @@ from lake_localizer.training.mapping.store import Store
 RETIRED_STRIDE = 40  # of the nodes whose keyframes were thinned out, every so many stay in the graph
 SMOOTH_DRIFT = 1.5  # a GPS drifts more smoothly than its model, so odometry removes less of its variance
 OBSERVED_SHARE = 0.5  # of a GPS's error, at least this much shows against one survey's odometry
+SETTLED = 0.9  # a sigma that would shrink by less than this factor stays
 
 
 class Placement(NamedTuple):
@@ -44,7 +45,7 @@ def place(store: Store, with_covariances: bool = True) -> Placement:
         squares = ((nodes["label"][chosen, :2] - solution.states[:, :2]) ** 2).sum(1) / sigmas[chosen, 0] ** 2
         for survey in (survey for survey in np.unique(surveys) if not errors.compared[survey]):
             own, share = nodes["survey"] == survey, np.sqrt(squares[surveys == survey].mean() / 2) / OBSERVED_SHARE
-            if share < 0.7 and graph.followed(nodes[own]).any():
+            if share < SETTLED and graph.followed(nodes[own]).any():
                 sigmas[own, 0] = np.maximum(sigmas[own, 0] * share, np.minimum(sigmas[own, 0], FLOORS[0]))
         if (sigmas == before).all():
             break
