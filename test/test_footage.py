@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from footage import gpx_text, write_photograph, write_video
 from helpers import column, command, refusal, rows, written
+from scipy.ndimage import gaussian_filter1d
 
 from lake_localizer import open_survey
 from lake_localizer.core.errors import UserError
@@ -17,7 +18,10 @@ from lake_localizer.core.images import to_jpeg
 from lake_localizer.core.pose import SECOND, wrap
 from lake_localizer.geometry.se3 import Pose3
 from lake_localizer.simulation.lake import clouds
+from lake_localizer.surveys.clock_offset import find_offset
+from lake_localizer.surveys.gps_track import course
 from lake_localizer.surveys.gpx import read_gpx
+from lake_localizer.surveys.image_motion import ImageMotion
 from lake_localizer.training.mapping.levelling import usual_attitude
 
 START = 1_700_000_000
@@ -104,6 +108,28 @@ def test_steady_motion_cannot_tell_the_clock_and_a_pause_gives_no_labels(tmp_pat
     assert all(frame.fix is None for frame in open_survey(path).frames())
 
 
+def wandering(rng, seconds=1500):
+    """What a camera to starboard sees of a shore at a changing distance, and the boat's track."""
+    speed, turn, depth = (gaussian_filter1d(rng.normal(0, 8, seconds), 20) for _ in range(3))
+    speed, turn, times = 0.3 * np.exp(0.3 * speed), 0.01 * turn, np.arange(float(seconds))
+    steps = np.column_stack([speed / 10 * np.exp(0.1 * depth) + turn, 0 * turn]) + rng.normal(0, 0.003, (seconds, 2))
+    return ImageMotion(list(times + 500), list(map(tuple, steps))), times, np.cumsum(speed * 1j ** np.cumsum(turn))
+
+
+def test_a_clock_is_found_from_its_own_track_and_never_from_another():
+    rng = np.random.default_rng(0)
+    for _ in range(5):
+        (motion, *own), (_, *other) = wandering(rng), wandering(rng)
+        assert find_offset(motion, *own, 3.0) == pytest.approx(500, abs=3)  # a metre of travel
+        assert find_offset(motion, *other, 3.0) is None
+
+
+def test_the_course_of_a_fast_vehicle_does_not_cut_its_corners():
+    times = np.arange(41.0)
+    points = 7 * np.column_stack([np.minimum(times, 20), np.maximum(times - 20, 0)])
+    assert np.degrees(course(np.array([17.0, 23.0]), times, points, 3.0)) == pytest.approx([0, 90], abs=2)
+
+
 def test_the_way_up_follows_from_how_a_camera_travels_and_turns():
     rng, yaws = np.random.default_rng(0), np.cumsum(0.02 * np.sin(np.arange(400) / 20))
     labels = np.column_stack([np.cumsum(-np.sin(yaws)), np.cumsum(np.cos(yaws)), 0 * yaws, yaws])
@@ -122,13 +148,14 @@ def test_a_real_drive_as_a_video_with_a_wrong_clock(tmp_path, data):
     written(tmp_path / "map.gpx", gpx_text([(START + n / 10, *frame.to_degrees(*poses[n])) for n in range(0, 700, 10)]))
     said = command("train", video("map.mp4", range(0, 600, 2), START + 7207), "--out", tmp_path / "model")
     assert float(said.partition("gps.clock_offset_s: ")[2].partition(")")[0]) == pytest.approx(7207, abs=0.35)
+    assert "its GPS was" in said and "its compass" not in said
     command("localize", tmp_path / "model", video("other.mp4", range(1, 600, 2), None), "--out", tmp_path / "a.csv")
     found = np.column_stack(frame.to_map(*(column(rows(tmp_path / "a.csv"), key) for key in ("latitude", "longitude"))))
     errors = np.hypot(*(found - [poses[number] for number in range(1, 600, 2)]).T)
     print(
         f"median {np.nanmedian(errors):.2f} m, worst {np.nanmax(errors):.2f} m, {np.isfinite(errors).mean():.1%} placed"
     )
-    assert np.isfinite(errors).mean() > 0.95 and np.nanmedian(errors) < 1.2 and np.nanmax(errors) < 5
+    assert np.isfinite(errors).mean() > 0.95 and np.nanmedian(errors) < 0.5 and np.nanmax(errors) < 5
     assert "part of the survey" in refusal(
         "localize", tmp_path / "model", tmp_path / "other.mp4", "--out", tmp_path / "other.gpx"
     )

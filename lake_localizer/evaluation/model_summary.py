@@ -70,10 +70,9 @@ def _hole(model: Model, middle: Array, length: float) -> dict[str, float]:
 
 def verdict_lines(survey: TrainingSurvey) -> list[str]:
     lines = [f"{survey.verdict}: {survey.reason}"]
-    if {"matched", "gps_off_m", "compass_off_deg"} <= survey.figures.keys():
-        sentence = (
-            "{matched:.0%} matched; its GPS was {gps_off_m:.1f} m and its compass {compass_off_deg:.1f}° off the map"
-        )
+    if {"matched", "gps_off_m"} <= survey.figures.keys():
+        compass = " and its compass {compass_off_deg:.1f}°" * ("compass_off_deg" in survey.figures)
+        sentence = "{matched:.0%} matched; its GPS was {gps_off_m:.1f} m" + compass + " off the map"
         lines.append(sentence.format(**survey.figures))
     if survey.lens and survey.lens_estimated:
         lines.append(f"its lens was estimated: focal length {survey.lens.fx:.1f} px")

@@ -59,6 +59,7 @@ class TrainingSurvey(BaseModel):
     notices: list[str] = []
     lens: Lens | None = None
     lens_estimated: bool = False
+    has_headings: bool = True  # if not, its labels have the course for one
     verdict: Literal["good", "corrected", "rejected"] = "good"
     reason: str = "its labels were not checked"
     figures: dict[str, float] = {}

@@ -81,6 +81,7 @@ class Labelled:
             skipped=dict(reference.skipped - Counter({NO_HEADING: int((~self.aimed).sum())})),
             lens=reference.lens,
             lens_estimated=self.lens_estimated,
+            has_headings="compass" in reference.sensors or not reference.sensors,
         )
 
     def spaced(self, spacing: float) -> Array:

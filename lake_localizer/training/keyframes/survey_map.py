@@ -66,9 +66,8 @@ def survey_map(
             found = _reconstructed(nodes, tracks, attitudes, lens, height)
         if sensors:
             record.figures["lag_s"] = _remove_lag(nodes, labelled)
-        has_headings = "compass" in sensors or not sensors
-        nodes["bent"] = bent(nodes, has_headings)
-        if has_headings and nodes["bent"].any():
+        nodes["bent"] = bent(nodes, record.has_headings)
+        if record.has_headings and nodes["bent"].any():
             found = _reconstructed(nodes, tracks, attitudes, lens, height)
         record.figures["bent"] = float(nodes["bent"].mean())
         _add_geometry(keyframes, found, lens)

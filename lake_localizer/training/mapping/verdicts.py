@@ -27,6 +27,7 @@ def judge(placement: Placement, surveys: list[TrainingSurvey]) -> None:
             np.median(each[own], 0) for each in (nodes["sigmas"], placement.errors.sigmas[placement.chosen])
         )
         offsets, turns = nodes["label"][own, :2] - states[own, :2], wrap(nodes["label"][own, 3] - states[own, 2])
+        turns = turns if record.has_headings else np.full_like(turns, np.nan)
         distances, stated = np.hypot(*offsets.T), np.maximum(stated, FLOORS)
         figures = {
             "matched": _matched(placement, number),
