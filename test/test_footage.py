@@ -16,12 +16,15 @@ from lake_localizer.core.errors import UserError
 from lake_localizer.core.geo import MapFrame
 from lake_localizer.core.images import to_jpeg
 from lake_localizer.core.pose import SECOND, wrap
+from lake_localizer.geometry.lens import Lens
 from lake_localizer.geometry.se3 import Pose3
 from lake_localizer.simulation.lake import clouds
 from lake_localizer.surveys.clock_offset import find_offset
 from lake_localizer.surveys.gps_track import course
 from lake_localizer.surveys.gpx import read_gpx
 from lake_localizer.surveys.image_motion import ImageMotion
+from lake_localizer.training.keyframes.lenses import estimate_lenses
+from lake_localizer.training.labels import read_labels
 from lake_localizer.training.mapping.levelling import usual_attitude
 
 START = 1_700_000_000
@@ -135,6 +138,24 @@ def test_the_way_up_follows_from_how_a_camera_travels_and_turns():
     labels = np.column_stack([np.cumsum(-np.sin(yaws)), np.cumsum(np.cos(yaws)), 0 * yaws, yaws])
     cameras = [Pose3.of(label, *rng.normal((0.25, -0.1), 0.02)) for label in labels]
     assert usual_attitude(cameras, labels, np.arange(400) > 0) == pytest.approx([0.25, -0.1], abs=0.03)
+
+
+def test_the_lens_of_an_action_camera_is_estimated(tmp_path):
+    """It sees 120° of a square yard's walls, as it goes round in it."""
+    wall = (128 + 40 * clouds(np.random.default_rng(0), (800, 2400), 8, 3)).clip(0, 255).astype(np.uint8)
+    lens, lines = Lens(352, 240, 168, 168, 175.5, 119.5, (0, 0, 0, 0), "equidistant"), ["image,time,x,y,yaw"]
+    right, down, _ = lens.unproject(np.indices((352, 240)).T.reshape(-1, 2)).T.reshape(3, 240, 352)
+    for step in range(30):
+        at, yaw = 6 * 1j ** (step / 15), step * math.pi / 30 + 0.1 * math.sin(step)
+        way = (1 - 1j * right) * np.exp(1j * yaw)
+        ahead = np.minimum(*((12 - part(at) * np.sign(part(way))) / abs(part(way)) for part in (np.real, np.imag)))
+        where = np.dstack([np.angle(-1j * (at + ahead * way)) * 370 + 1200, 400 + 25 * ahead * down])
+        cv2.imwrite(str(tmp_path / f"{step}.png"), cv2.remap(wall, where.astype("f4"), None, cv2.INTER_LINEAR))
+        lines.append(f"{step}.png,{step},{at.real},{at.imag},{yaw}")
+    written(tmp_path / "poses.csv", "\n".join(lines))
+    survey = open_survey(tmp_path)
+    estimate_lenses(read_labels([survey], survey.settings)[0], [], 0.5)
+    assert survey.reference().lens.model == "equidistant" and survey.reference().lens.fx == pytest.approx(168, rel=0.02)
 
 
 def test_a_real_drive_as_a_video_with_a_wrong_clock(tmp_path, data):

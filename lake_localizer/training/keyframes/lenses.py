@@ -1,17 +1,27 @@
 """A lens for each survey that has no calibration."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lake_localizer.geometry.lens import Lens
 from lake_localizer.localization.keyframes.flow import PIXEL_NOISE
 from lake_localizer.training.keyframes.encoding import usable_pictures
 from lake_localizer.training.labels import Labelled
-from lake_localizer.training.mapping.lens_fit import MIN_KEYFRAMES, LensFit, fit_lens, most_turning, usual_lens
+from lake_localizer.training.mapping.lens_fit import (
+    MIN_KEYFRAMES,
+    RADIAL_SIGMAS,
+    LensFit,
+    fit_lens,
+    most_turning,
+    usual_lens,
+)
 from lake_localizer.training.mapping.levelling import usual_attitude
 from lake_localizer.training.mapping.tracks import CornerTracker
 
 FOCALS = (0.55, 0.75, 1.0, 1.35)  # in image widths, to start from
 RADIALS = (0.0, -0.25)  # seen from the side, barrel distortion that is left out passes for a turn the wrong way
+FISHEYE_FOCALS = (0.4, 0.55)  # an action camera's field is too wide for `plumb_bob`
 MAX_REFITS, SETTLED = 5, 0.98  # a fit is made again while its error falls below this share
 SAME_CAMERA = 0.06  # the share by which two estimates of one focal length may differ
 
@@ -63,14 +73,15 @@ def _estimate(labelled: Labelled, known: list[Lens], spacing: float) -> Lens | N
 
     alike = [lens for lens in dict.fromkeys(known) if lens.fits(size)]
     fits = []
-    for lens in (each for each in alike if each.model == "plumb_bob"):
+    for lens in (each for each in alike if each.model in RADIAL_SIGMAS):
         if found := fit(lens.resized(size)):
             fits.append(found := settled(found))
             if found.error < PIXEL_NOISE and is_like(found, lens):
                 return lens
     # Cameras, points and lens must all move together, so the adjustment stays near its start.
-    starts = (fit(usual_lens(size, focal, radial)) for focal in FOCALS for radial in RADIALS)
-    fits += map(settled, sorted(filter(None, starts), key=lambda each: each.error)[:2])
+    starts = [usual_lens(size, focal, radial) for focal in FOCALS for radial in RADIALS]
+    starts += [replace(usual_lens(size, focal), model="equidistant") for focal in FISHEYE_FOCALS]
+    fits += map(settled, sorted(filter(None, map(fit, starts)), key=lambda each: each.error)[:2])
     if not fits:
         return None
     best = min(fits, key=lambda each: each.error)

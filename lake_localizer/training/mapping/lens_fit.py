@@ -27,7 +27,8 @@ MIN_TURN_SIGMA = 0.002
 GATES = (12, 12, 4)  # sigmas within which a track counts, round by round, as the lens gets better
 LENS_KEY = FIRST_CAMERA - 1
 # The prior, in image widths where that applies. Pixels are seldom far from square, or the centre from the middle.
-FOCAL_SIGMA, ASPECT_SIGMA, CENTRE_SIGMA, RADIAL_SIGMAS = 1.0, 0.05, 0.01, (0.3, 0.1)
+FOCAL_SIGMA, ASPECT_SIGMA, CENTRE_SIGMA = 1.0, 0.05, 0.01
+RADIAL_SIGMAS = {"plumb_bob": (0.3, 0.1), "equidistant": (0.05, 0.02)}  # for each model that can be fitted
 
 
 class LensFit(NamedTuple):
@@ -58,11 +59,13 @@ def most_turning(labels: Array) -> slice:
 def fit_lens(
     tracks: Tracks, labels: Array, attitudes: Array, yaw_sigmas: Array, lens: Lens, rounds: int
 ) -> LensFit | None:
-    """Bundle adjustment with a free `plumb_bob` lens, from this one. None if the tracks are too few to tell.
+    """Bundle adjustment with a free lens, from this one. None if the tracks are too few to tell.
 
     The labels' yaws take part: a known turn shows the focal length, which the images alone confuse with distortion.
     """
     cameras: list[Pose3] = []
+    kind = "Cal3Fisheye" if lens.model == "equidistant" else "Cal3DS2"
+    calibration, factor, prior = (getattr(gtsam, name + kind) for name in ("", "GeneralSFMFactor2", "PriorFactor"))
     for gate in GATES[-rounds:]:
         rays, noise = Optics(lens).unproject(tracks.pixels), flow.ray_noise(lens)
         cameras = cameras or first_guess(tracks, rays, labels, attitudes, np.full(len(labels), FREE_SIGMA), noise)
@@ -77,14 +80,15 @@ def fit_lens(
         )
         seen = chosen.pixels * lens.size - 0.5, (chosen.keyframes + FIRST_CAMERA).tolist(), chosen.points.tolist()
         for pixel, camera, point in zip(*seen, strict=True):
-            bundle.graph.add(gtsam.GeneralSFMFactor2Cal3DS2(pixel, sigma, camera, point, LENS_KEY))
+            bundle.graph.add(factor(pixel, sigma, camera, point, LENS_KEY))
         bundle.add_turns(labels, attitudes, np.clip(TURN_SHARE * yaw_sigmas, MIN_TURN_SIGMA, 10), robust=True)
-        bundle.values.insert(LENS_KEY, _calibration(lens))
-        bundle.graph.add(_prior(lens.size))
+        bundle.values.insert(LENS_KEY, calibration(*_parameters(lens)))
+        bundle.graph.add(prior(LENS_KEY, calibration(*_parameters(usual_lens(lens.size))), _prior_noise(lens)))
         with _quiet():
             cameras = bundle.adjust(iterations=min(5 * rounds, 20), tolerance=0.003 / rounds)
-        fx, fy, _, cx, cy, *distortion = bundle.values.atCal3DS2(LENS_KEY).vector().tolist()
-        lens = replace(lens, fx=fx, fy=fy, cx=cx, cy=cy, distortion=(*distortion[:2], 0, 0, 0), model="plumb_bob")
+        fitted = getattr(bundle.values, f"at{kind}")(LENS_KEY)
+        distortion = (fitted.k1(), fitted.k2(), 0, 0, 0)[: 4 if lens.model == "equidistant" else 5]
+        lens = replace(lens, fx=fitted.fx(), fy=fitted.fy(), cx=fitted.px(), cy=fitted.py(), distortion=distortion)
         if not lens.calibrated:
             return None
     noise = flow.ray_noise(lens)
@@ -107,16 +111,14 @@ def _quiet() -> Iterator[None]:
         os.close(kept)
 
 
-def _calibration(lens: Lens) -> "gtsam.Cal3DS2":
+def _parameters(lens: Lens) -> tuple[float, ...]:
     k1, k2, *_ = (*lens.distortion, 0, 0)
-    return gtsam.Cal3DS2(lens.fx, lens.fy, 0, lens.cx, lens.cy, k1, k2)
+    return lens.fx, lens.fy, 0, lens.cx, lens.cy, k1, k2, 0, 0
 
 
-def _prior(size: tuple[int, int]) -> "gtsam.PriorFactorCal3DS2":
-    fixed, width = 1e-4, max(size)
-    sigmas = [0, ASPECT_SIGMA * width, fixed, CENTRE_SIGMA * width, CENTRE_SIGMA * width, *RADIAL_SIGMAS, fixed, fixed]
+def _prior_noise(lens: Lens) -> "gtsam.noiseModel.Gaussian":
+    fixed, width, radial = 1e-4, max(lens.size), RADIAL_SIGMAS[lens.model]
+    sigmas = [0, ASPECT_SIGMA * width, fixed, CENTRE_SIGMA * width, CENTRE_SIGMA * width, *radial, fixed, fixed]
     covariance = np.diag(np.square(sigmas))
     covariance[:2, :2] += (FOCAL_SIGMA * width) ** 2
-    return gtsam.PriorFactorCal3DS2(
-        LENS_KEY, _calibration(usual_lens(size)), gtsam.noiseModel.Gaussian.Covariance(covariance)
-    )
+    return gtsam.noiseModel.Gaussian.Covariance(covariance)
