@@ -1,5 +1,7 @@
 # Everything is installed into .venv, with unofficial ROS 2 wheels, so that no ROS installation is needed or touched.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+# That of ROS 2 Jazzy, the oldest that the package supports.
+JAZZY_PYTHON ?= python3.12
 BIN := .venv/bin
 LOCKED := $(BIN)/pip install --quiet --no-deps --require-hashes --requirement
 unexport PYTHONPATH AMENT_PREFIX_PATH CMAKE_PREFIX_PATH COLCON_PREFIX_PATH RMW_IMPLEMENTATION
@@ -17,15 +19,14 @@ test: .venv/test-tools
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest
 
-# The wheel as a boat gets it: no torch and no ROS, under numpy 2, outside the checkout.
+# The wheel as a boat gets it: no torch and no ROS, under Jazzy's Python and numpy, outside the checkout.
 test-wheel: install
-	PYTHON=$(PYTHON) tools/test_wheel.sh
+	PYTHON=$(JAZZY_PYTHON) tools/test_wheel.sh
 
 install: .venv/installed
 
-.venv/installed: requirements.lock setup.py tools/build_messages.py lake_localizer/surveys/definitions.py
-	@$(PYTHON) -c "import sys; sys.exit(None if sys.version_info[:2] in ((3, 11), (3, 12)) else 'make needs Python 3.11 or 3.12: name one with PYTHON=')"
-	$(PYTHON) -m venv .venv
+.venv/installed: .python-version requirements.lock setup.py tools/build_messages.py lake_localizer/surveys/definitions.py
+	$(PYTHON) -m venv --clear .venv
 	touch .venv/COLCON_IGNORE
 	$(LOCKED) requirements.lock
 	$(BIN)/pip install --quiet --no-deps --editable .
@@ -35,5 +36,5 @@ install: .venv/installed
 # torch has no hash, since its CPU and CUDA builds differ, and PIP_EXTRA_INDEX_URL may choose either.
 .venv/test-tools: .venv/installed requirements-test.lock
 	$(LOCKED) requirements-test.lock
-	$(BIN)/pip install --quiet torch==2.13.0
+	$(BIN)/pip install --quiet torch==2.16.0
 	touch $@

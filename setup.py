@@ -4,14 +4,15 @@ from setuptools import find_packages, setup
 
 PACKAGE = "lake_localizer"
 CUDA_PLATFORM = "sys_platform == 'linux' and platform_machine == 'x86_64'"
-MAP = ["gtsam>=4.3", "huggingface-hub>=0.30", "onnx>=1.17", "safetensors>=0.4"]
+# httpcore2 2.19.0, which downloads the weights, overflows where HF_HUB_ETAG_TIMEOUT is very long.
+MAP = ["gtsam>=4.3", "httpcore2!=2.19.0", "huggingface-hub>=0.30", "onnx>=1.17", "safetensors>=0.4"]
 
 setup(
     name=PACKAGE,
     version="0.1.0",
     description="Tell where a survey boat is on a lake from its camera alone.",
     license="MIT",
-    python_requires=">=3.11",
+    python_requires=">=3.12",
     packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
     package_data={PACKAGE: ["py.typed"], f"{PACKAGE}.evaluation": ["templates/*"]},
     data_files=[
@@ -32,7 +33,7 @@ setup(
         "numpy>=1.26",
         f"onnxruntime-gpu>=1.21; {CUDA_PLATFORM}",
         "onnxruntime>=1.21; sys_platform != 'linux' or platform_machine != 'x86_64'",
-        "opencv-contrib-python-headless>=4.9,<5",
+        "opencv-contrib-python-headless>=4.9",
         "pillow>=10",
         "platformdirs>=4",
         "pydantic>=2.7",

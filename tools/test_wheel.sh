@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Install the wheel without extras under numpy 2, and localize with it, away from the checkout.
+# Install the wheel without extras under Jazzy's numpy, and localize with it, away from the checkout.
 set -euo pipefail
 checkout=$PWD
 scratch=$(mktemp -d)
@@ -8,8 +8,8 @@ mkdir "$scratch/source"
 cp -r LICENSE config lake_localizer launch package.xml pyproject.toml resource setup.* "$scratch/source"
 cd "$scratch"
 "$checkout/.venv/bin/pip" wheel --quiet --no-deps ./source
-"${PYTHON:-python3}" -m venv venv
-venv/bin/pip install --quiet ./*.whl "numpy>=2"
+"$PYTHON" -m venv venv
+venv/bin/pip install --quiet ./*.whl "numpy<2"
 
 installed=venv/bin/lake-localizer
 $installed simulate summer --length 200 --laps 0.3

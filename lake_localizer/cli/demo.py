@@ -12,7 +12,7 @@ from lake_localizer.cli.monitoring import FALSE_PER_KM
 from lake_localizer.cli.options import Config, OutFolder
 from lake_localizer.core.errors import UserError, require_extra
 
-ROS_MODULES = ("rclpy", "cv_bridge", "tf2_msgs", "vision_msgs")
+ROS_MODULES = ("rclpy", "tf2_msgs", "vision_msgs")
 EXAMPLES = ("revisit", "changes")
 
 

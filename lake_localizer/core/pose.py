@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 SECOND = 1_000_000_000
 CHI2_95 = 5.991  # the squared radius, in sigmas, that holds 95% of a Gaussian in the plane
 VIEW_TURN = math.radians(10)

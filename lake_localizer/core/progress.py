@@ -1,16 +1,13 @@
 """Progress bars, on standard error."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import track
 
-T = TypeVar("T")
 
-
-def progress(items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
+def progress[T](items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
     console = Console(stderr=True)
     if not console.is_terminal:
         console.out(f"{title} ...", highlight=False)

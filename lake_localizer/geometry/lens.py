@@ -6,7 +6,7 @@ A ray is (right, down, ahead) in the camera's optical frame. Pixel (0, 0) is the
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -18,6 +18,7 @@ SHAPE_TOLERANCE = 0.01  # of the aspect ratio: a resized image is rounded to who
 # OpenCV's default of five steps leaves the corners of a wide lens many pixels out.
 _CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 200, 1e-6)
 _ZERO = np.zeros(3)
+_undistort: Any = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # OpenCV 5 has merged the two
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Lens:
         if self.model == "equidistant":
             flat = cv2.fisheye.undistortPoints(points, self.matrix, self._coefficients)
         else:
-            flat = cv2.undistortPointsIter(points, self.matrix, self._coefficients, np.eye(3), np.eye(3), _CONVERGED)
+            flat = _undistort(points, self.matrix, self._coefficients, R=np.eye(3), P=np.eye(3), criteria=_CONVERGED)
         return np.column_stack([flat[:, 0], np.ones(len(points))]) @ self.rotation
 
     def fits(self, size: tuple[int, int]) -> bool:

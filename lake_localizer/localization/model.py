@@ -37,7 +37,7 @@ class Blobs:
         return cls([data[start:end] for start, end in pairwise(array(f"{name[:-1]}_offsets").tolist())])
 
     def save(self, folder: Path, name: str) -> None:
-        np.save(folder / f"{name}.npy", np.frombuffer(b"".join(self._items), np.uint8))  # type: ignore[arg-type]
+        np.save(folder / f"{name}.npy", np.frombuffer(b"".join(self._items), np.uint8))
         np.save(folder / f"{name[:-1]}_offsets.npy", np.cumsum([0, *map(len, self._items)]))
 
     def take(self, index: Array) -> "Blobs":

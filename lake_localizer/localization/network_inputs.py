@@ -52,7 +52,7 @@ def _surf(pixels: Array, count: int) -> Array:
 
 
 def _sift(pixels: Array, count: int) -> Array:
-    points, found = cv2.SIFT.create(count).detectAndCompute(pixels, None)  # type: ignore[call-overload]
+    points, found = cv2.SIFT.create(count).detectAndCompute(pixels, None)
     if found is None:
         return np.empty((0, 128))
     return np.asarray(found[np.lexsort(np.transpose([(point.angle, -point.response) for point in points]))] / 512)

@@ -53,7 +53,7 @@ class Camera:
         self._draw_things(canvas, position, yaw, skyline)
         self._draw_water(canvas, waterline)
         where = cv2.perspectiveTransform(self._pixels, CANVAS @ attitude(0, pitch, roll) @ np.linalg.inv(CANVAS))
-        image = cv2.remap(canvas, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        image = cv2.remap(canvas, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         # Against the sun the shore is darker, and veiled by glare.
         against = np.cos(yaw - self._weather.sun) * (1 - self._weather.overcast)
         gain, veil = np.diag(self._weather.light * (0.98 - 0.14 * against)), np.full(3, 6 + 26 * max(0, against) ** 3)

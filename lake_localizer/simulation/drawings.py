@@ -10,7 +10,7 @@ from lake_localizer.simulation.weather import Season
 SIDE = 512
 SNOW = np.array([238, 232, 228])
 KINDS = ("tree", "bush", "conifer", "reeds", "post", "wall", "shed", "boat")
-Rng = np.random.Generator
+type Rng = np.random.Generator
 
 
 def draw(kind: str, season: Season, shape: Rng, day: Rng) -> Array:

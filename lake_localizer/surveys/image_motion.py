@@ -48,7 +48,7 @@ def _step(before: Array, after: Array) -> tuple[float, float]:
     corners = cv2.goodFeaturesToTrack(before, CORNERS, 0.01, 8)
     if corners is None or len(corners) < MIN_CORNERS:
         return math.nan, math.nan
-    ends, found, _ = cv2.calcOpticalFlowPyrLK(before, after, corners, None, winSize=(13, 13), maxLevel=3)  # type: ignore[call-overload]
+    ends, found, _ = cv2.calcOpticalFlowPyrLK(before, after, corners, None, winSize=(13, 13), maxLevel=3)
     middle, found = np.array(before.shape[::-1], np.float32) / 2, found[:, 0] == 1
     if found.sum() < MIN_CORNERS:
         return math.nan, math.nan

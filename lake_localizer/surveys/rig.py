@@ -1,7 +1,7 @@
 """Where the sensors are on the boat: as the settings say, or else `/tf_static`, or else as on a Kingfisher."""
 
 import math
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from lake_localizer.geometry.rotations import OPTICAL_AXES, angles_of, attitude
 from lake_localizer.surveys.headings import ALIGNED
 from lake_localizer.surveys.readings import PanTilt
 from lake_localizer.surveys.transforms import StaticTransforms, is_base
-
-T = TypeVar("T")
 
 
 class Choice(NamedTuple):
@@ -81,7 +79,7 @@ class Rig:
         self._choose("compass.yaw_deg", given, turn, 0.0, frame)
         return ALIGNED if given is not None or pose is None else pose[:3, :3]
 
-    def _choose(self, key: str, given: T | None, placed: T | None, default: T, frame: str = "") -> T:
+    def _choose[T](self, key: str, given: T | None, placed: T | None, default: T, frame: str = "") -> T:
         value, source = (
             (given, "settings") if given is not None else (placed, "frame_id" if is_base(frame) else "tf_static")
         )

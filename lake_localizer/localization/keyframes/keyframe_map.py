@@ -34,7 +34,7 @@ class KeyframeMap:
 
     @classmethod
     def read(cls, array: Callable[[str], Array]) -> Self:
-        return cls(*(Blobs.read(array, f.name) if f.type is Blobs else array(f.name) for f in fields(cls)))  # type: ignore[arg-type]
+        return cls(*(Blobs.read(array, f.name) if f.type is Blobs else array(f.name) for f in fields(cls)))
 
     @cached_property
     def _tree(self) -> KDTree:
@@ -87,6 +87,6 @@ class KeyframeMap:
 
 @lru_cache(16)  # successive looks use the same few keyframes
 def _decoded(jpeg: bytes) -> Array:
-    pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
+    pixels = np.asarray(cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE))
     pixels.flags.writeable = False
     return pixels

@@ -44,7 +44,7 @@ class Keyframes(KeyframeMap):
     def take(self, index: Array) -> "Keyframes":
         index = np.arange(len(self.poses))[index]
         values = (getattr(self, f.name) for f in fields(self))
-        return Keyframes(*(each.take(index) if isinstance(each, Blobs) else each[index] for each in values))  # type: ignore[arg-type]
+        return Keyframes(*(each.take(index) if isinstance(each, Blobs) else each[index] for each in values))
 
     def joined(self, other: "Keyframes") -> "Keyframes":
         pairs = ((getattr(self, f.name), getattr(other, f.name)) for f in fields(self))
