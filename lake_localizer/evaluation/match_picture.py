@@ -28,7 +28,7 @@ def match_picture(frame: Frame | None, estimate: Estimate, model: Model) -> Arra
     if estimate.matches is not None and len(estimate.matches):
         places = (estimate.matches.astype(float) * (*SIZE, *SIZE) + (0, 0, SIZE[0], 0)).astype(int).tolist()
         colours = cv2.applyColorMap((np.arange(len(places)) * 97 % 256).astype(np.uint8), cv2.COLORMAP_HSV)
-        for (*here, column, row), (colour,) in zip(places, colours.tolist(), strict=True):
+        for (*here, column, row), colour in zip(places, colours.reshape(-1, 3).tolist(), strict=True):
             for centre in (here, (column, row)):
                 cv2.circle(picture, centre, 4, colour, 1, cv2.LINE_AA)
     return picture
