@@ -9,7 +9,7 @@ from scipy.ndimage import uniform_filter1d
 from lake_localizer.core.pose import Array, wrap
 from lake_localizer.geometry.gaussians import PLANAR
 from lake_localizer.training.mapping import graph
-from lake_localizer.training.mapping.sensor_errors import FLOORS, SensorErrors, sensor_errors
+from lake_localizer.training.mapping.sensor_errors import FLOORS, MEDIAN_CHI2, SensorErrors, sensor_errors
 from lake_localizer.training.mapping.store import Store
 
 RETIRED_STRIDE = 40  # of the nodes whose keyframes were thinned out, every so many stay in the graph
@@ -44,7 +44,8 @@ def place(store: Store, with_covariances: bool = True) -> Placement:
         solution, before = graph.solve(nodes, chosen, links, sigmas), sigmas.copy()
         squares = ((nodes["label"][chosen, :2] - solution.states[:, :2]) ** 2).sum(1) / sigmas[chosen, 0] ** 2
         for survey in (survey for survey in np.unique(surveys) if not errors.compared[survey]):
-            own, share = nodes["survey"] == survey, np.sqrt(squares[surveys == survey].mean() / 2) / OBSERVED_SHARE
+            own = nodes["survey"] == survey
+            share = np.sqrt(np.median(squares[surveys == survey]) / MEDIAN_CHI2[0]) / OBSERVED_SHARE
             if share < SETTLED and graph.followed(nodes[own]).any():
                 sigmas[own, 0] = np.maximum(sigmas[own, 0] * share, np.minimum(sigmas[own, 0], FLOORS[0]))
         if (sigmas == before).all():
