@@ -187,10 +187,22 @@ def test_corners_are_followed_through_a_zoom_and_another_light_but_not_into_anot
     assert flow.follow_warped(source, flow.Picture(texture(1)), pixels[shown], truth[shown])[1].mean() < 0.15
 
 
-def test_a_near_bank_is_followed_before_far_trees():
-    def picture(far, near):
-        return flow.Picture(np.vstack([np.roll(texture(0), far, 1)[:180], np.roll(texture(1), near, 1)[180:]]))
+def picture(far, near):
+    """Far trees above a near bank, which have slid by so many pixels."""
+    return flow.Picture(np.vstack([np.roll(texture(0), far, 1)[:180], np.roll(texture(1), near, 1)[180:]]))
 
+
+def test_a_near_bank_tells_a_step_from_a_turn():
+    optics, first, camera = Optics(Lens(352, 240, 380, 380, 175.5, 119.5)), picture(0, 0), Pose3.of(np.zeros(4))
+    odometry, pixels = Odometry(), flow.find_corners(first, 100)
+    inverse_depths = np.where(pixels[:, 1] > 0.75, 48, 2) / 380
+    points = Points.of(camera, optics.unproject(pixels), inverse_depths, 0.3 * inverse_depths + 0.01)
+    odometry.anchor(first, 0, camera, pixels, points, 0.2)
+    motion = odometry.step(picture(2, 48), 1, optics, Interval(0.06, 0.06, 1), far_apart=True)
+    assert motion.step[:2] == pytest.approx([0, 1], abs=0.15)
+
+
+def test_a_near_bank_is_followed_before_far_trees():
     tracker = CornerTracker()
     first = tracker.add(picture(0, 0)) * (352, 240)
     second = tracker.add(picture(8, 48)) * (352, 240)

@@ -39,6 +39,7 @@ class Estimate:
     source: str = ""  # fine, coarse, odometry or gps: what gave the pose
     matches: Array | None = None  # (N, 4): normalized pixels in the model's view of the frame, and in the match
     attitude: tuple[float, float] | None = None  # the camera's tilt, and its roll beyond the mount's, where fitted
+    fitted: Array | None = None  # the camera's pose by this frame's corners alone, where they hold
     twist: Array | None = None  # forward, left and turn of base_link per second, where the odometry measured them
     faulty: tuple[str, ...] = ()  # the sensors in use that contradict sight, and are left out
 

@@ -19,17 +19,20 @@ class Solution(NamedTuple):
     points: Points  # with what this view adds to their depths
 
 
-def solve_pnp(start: Pose3, prior_sigmas: Array, points: Points, rays: Array, sigmas: Array, steps: int) -> Solution:
+def solve_pnp(
+    start: Pose3, prior_sigmas: Array, points: Points, rays: Array, sigmas: Array, steps: int, lenient: int = 0
+) -> Solution:
     """The camera from which the points lie on the (N, 2) `rays`, each with the noise `sigmas`, by robust Gauss-Newton.
 
     `prior_sigmas` say how far it may be from `start`: along the map's x, y and z, and then about them. Each depth
     is eliminated by its Schur complement, so an uncertain one constrains the pose only across its epipolar line.
+    So many `lenient` steps come first: from a poor start, the few near points that show a step would pass for outliers.
     """
     (rotation, position), count = start, len(rays)
     moved, shifts = np.zeros(6), np.zeros(count)  # from the priors; the depths' in their sigmas
     prior, projection = np.diag(prior_sigmas**-2.0), np.zeros((count, 2, 3))
     noise = np.reshape(sigmas, (-1, 1))
-    for _ in range(steps):
+    for number in range(lenient + steps):
         inverse_depths, baselines = points.inverse_depths + shifts * points.sigmas, points.origins - position
         body = (points.directions + inverse_depths[:, None] * baselines) @ rotation
         ahead = np.maximum(body[:, :1], MIN_AHEAD)
@@ -49,7 +52,8 @@ def solve_pnp(start: Pose3, prior_sigmas: Array, points: Points, rays: Array, si
         whitened = residuals - shrink * np.einsum("ni,ni->n", by_depth, residuals)[:, None]
         rows = (jacobian - shrink[..., None] * (by_depth[:, None] @ jacobian)).reshape(-1, 6)
         errors = _squares(whitened)
-        scale = max(MEDIAN_CHI2, float(np.partition(errors, count // 2)[count // 2]))
+        usual = errors.mean() if number < lenient else np.partition(errors, count // 2)[count // 2]
+        scale = max(MEDIAN_CHI2, float(usual))
         weighted = rows * np.repeat((1 + errors / (2 * scale)) ** -2, 2)[:, None]  # Geman-McClure
         covariance = cv2.invert(weighted.T @ rows + prior)[1]
         step = covariance @ (weighted.T @ whitened.ravel() - prior @ moved)

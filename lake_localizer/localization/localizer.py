@@ -205,6 +205,7 @@ class Localizer:
             estimate,
             matches=None if shown is None else shown.astype(np.float16),
             attitude=seen.attitude if seen else None,
+            fitted=seen.fitted if seen else None,
             faulty=self._fusion.faulty,
         )
 

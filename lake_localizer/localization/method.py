@@ -23,6 +23,7 @@ class Observation:
     matches: Array | None = None  # (N, 4): normalized pixels in the frame, and in that view
     attitude: tuple[float, float] | None = None  # the tilt and roll of the upright frame, if they were fitted
     places: Array | None = None  # the place of each measurement, if the method classifies
+    fitted: Array | None = None  # the pose by the frame's corners alone
 
     def supports(self, pose: Array, radius: float) -> bool:
         """Whether something this near the pose matches better than chance."""

@@ -24,6 +24,7 @@ from lake_localizer.surveys.survey import Survey
 
 DIMENSIONS = 96
 PICTURE_AREA, PICTURE_BYTES = 704 * 480, 23_000  # with its features, a view takes 40 kB
+SPACING = 0.85  # of the keyframes', so that of frames which are about that far apart, each is kept
 SAMPLE = 400  # views from which a survey's principal components are taken
 FIRST_DATE_S = 1e8  # image folders may count their seconds from anywhere
 
@@ -110,9 +111,10 @@ def _spaced(localizer: Localizer, survey: Survey, placed: list[bool]) -> Iterato
         placed.append(estimate.pose is not None and estimate.source != "gps")
         if not (placed[-1] and estimate.pose and frame.mount):
             continue
-        camera = frame.mount.camera_pose(estimate.pose)
+        # The filter lags where a new thing misleads the odometry, and views must line up there most of all.
+        camera = frame.mount.camera_pose(estimate.pose) if estimate.fitted is None else estimate.fitted
         # A frame that was fitted to the map is worth a wait. But where the shore has changed most, none is.
-        if is_new_view(camera.tolist(), last, manifest.spacing * (1 if estimate.attitude else 2)) and (
+        if is_new_view(camera.tolist(), last, manifest.spacing * (SPACING if estimate.attitude else 2)) and (
             upright := _usable(localizer, frame, estimate)
         ):
             last = camera.tolist()

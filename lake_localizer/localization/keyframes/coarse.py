@@ -84,7 +84,7 @@ def fit_patches(
 
 
 def inverse_depths_at(keyframes: KeyframeMap, views: Array, camera: Pose3, optics: Optics) -> Array | None:
-    """(ROWS, COLUMNS): that of each patch of a frame, as these keyframes have it; None if they show little of it."""
+    """(ROWS, COLUMNS): that of each patch of a frame as these keyframes have it, or NaN; None if they show little."""
     seen = keyframes.patch_points(views)[0].seen_from(camera)
     cells = np.floor(optics.project(seen) * GRID).astype(int)
     inside = ((cells >= 0) & (cells < GRID)).all(1)
@@ -92,8 +92,7 @@ def inverse_depths_at(keyframes: KeyframeMap, views: Array, camera: Pose3, optic
         return None
     cell = cells[inside, 1] * COLUMNS + cells[inside, 0]
     counts, sums = (np.bincount(cell, weights, ROWS * COLUMNS) for weights in (None, seen[inside, 2]))
-    typical = np.median(seen[inside, 2])
-    return np.asarray(np.where(counts > 0, sums / counts.clip(1), typical).reshape(ROWS, COLUMNS))
+    return np.asarray(np.where(counts > 0, sums / counts.clip(1), np.nan).reshape(ROWS, COLUMNS))
 
 
 def _peaks(cosines: Array, visible: Array, cells: Array) -> tuple[Array, Array]:

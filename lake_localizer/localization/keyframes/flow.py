@@ -19,6 +19,8 @@ NOISE = 3.0  # grey levels of sensor and JPEG noise, which must not be amplified
 MIN_CORRELATION = 0.6  # of a corner's window with its match; chance matches seldom reach it
 SHRINK = 4  # of the images that find a corner roughly
 MIN_CORNERS = 12
+PARALLAX = np.array([56, 5])  # pixels across and down by which a corner may move otherwise than most do
+MIN_PEAK = 0.7  # the correlation that chance seldom reaches in so wide a search
 PIXEL_NOISE = 0.25
 INLIER_ERROR = (1.5 / PIXEL_NOISE) ** 2  # leaves sway by a pixel or so
 _DOWN, _ACROSS = np.indices((WINDOW, WINDOW), np.float32).reshape(2, -1) - WINDOW // 2
@@ -152,6 +154,26 @@ def follow_blind(source: Picture, target: Picture, pixels: Array) -> tuple[Array
         if best[1].mean() > 0.25:
             break
     return best
+
+
+def with_other_depths(
+    source: Picture, target: Picture, pixels: Array, ends: Array, found: Array
+) -> tuple[Array, Array]:
+    """Flow follows the depth that most corners have, and loses a near bank before far trees. So the rest are sought."""
+    if (usual := cv2.estimateAffinePartial2D(pixels[found] * source.size, ends[found] * target.size)[0]) is None:
+        return ends, found
+    guesses, window = (pixels * source.size) @ usual[:, :2].T + usual[:, 2], (WINDOW,) * 2
+    lost = np.flatnonzero(~found & target.shows(guesses / target.size))
+    starts, guesses = pixels[lost] * source.size - 0.5, guesses[lost] - 0.5
+    strip, peaks = (2 * PARALLAX + window).tolist(), np.zeros(len(lost))
+    for index, (start, guess) in enumerate(zip(starts.tolist(), guesses.tolist(), strict=True)):
+        around, own = cv2.getRectSubPix(target.detail, strip, guess), cv2.getRectSubPix(source.detail, window, start)
+        _, peaks[index], _, at = cv2.minMaxLoc(cv2.matchTemplate(around, own, cv2.TM_CCOEFF_NORMED))
+        guesses[index] += at - PARALLAX
+    if (plain := peaks > MIN_PEAK).any():
+        ends, found, lost = ends.copy(), found.copy(), lost[plain]
+        ends[lost], found[lost] = follow(source, target, pixels[lost], (guesses[plain] + 0.5) / target.size, 0)
+    return ends, found
 
 
 def consensus(pixels: Array, ends: Array, found: Array) -> Array:

@@ -57,10 +57,13 @@ class Odometry:
         enough = len(pixels) >= flow.MIN_CORNERS
         self._anchor = _Anchor(picture, stamp, pixels, points, scale_error, camera, camera, picture) if enough else None
 
-    def step(self, picture: flow.Picture, stamp: int, optics: Optics, interval: Interval) -> Motion | None:
+    def step(
+        self, picture: flow.Picture, stamp: int, optics: Optics, interval: Interval, far_apart: bool = False
+    ) -> Motion | None:
         """The motion since the last frame; None if the picture does not follow on from it.
 
-        Its novelty is 0 until the `interval` since the anchor is over.
+        Its novelty is 0 until the `interval` since the anchor is over. Between frames that are `far_apart`, near things
+        may have moved too far for optical flow.
         """
         self.camera = self.inverse_depth = None
         if not (anchor := self._anchor) or anchor.picture.size != picture.size:
@@ -74,12 +77,13 @@ class Odometry:
             ends, found = flow.follow_blind(anchor.picture, picture, anchor.pixels)
         if found.sum() < flow.MIN_CORNERS:
             return None
+        if far_apart:
+            ends, found = flow.with_other_depths(anchor.picture, picture, anchor.pixels, ends, found)
         points, rays = anchor.points.take(found), optics.unproject(ends[found])
         inverse_depth, noise = float(np.median(points.inverse_depths)), flow.ray_noise(optics.lens)
         prior = np.repeat([PRIOR_ANGLE / max(inverse_depth, 1e-3), PRIOR_ANGLE], 3)
-        solved = solve_pnp(
-            anchor.camera, prior, points, rays, np.array(noise), steps=3 if anchor.scale_error < 0.1 else 6
-        )
+        steps = 3 if anchor.scale_error < 0.1 else 6
+        solved = solve_pnp(anchor.camera, prior, points, rays, np.array(noise), steps, lenient=2 * far_apart)
         if (solved.errors < flow.INLIER_ERROR).sum() < max(flow.MIN_CORNERS, MIN_INLIER_SHARE * len(found)):
             return None
 

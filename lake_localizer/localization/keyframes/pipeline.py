@@ -44,6 +44,7 @@ FINE_VIEW, COARSE_VIEW = 0.02, 0.06  # radians that the scene moves before that 
 MAX_WAIT_S = 0.95  # or seconds that pass
 # A sure belief needs fewer looks. That holds only for motion aside: a step ahead scales the image, and flow drifts.
 SURE_VIEW, SURE_WAIT_S = 0.12, 3.9
+FAR_APART = 0.1  # keyframe spacings between two frames at the usual speed: a bank 4 m off then slides by 10 pixels
 SINGLE_EFFORT = 3  # a frame on its own is fitted to more keyframes, since no filter averages their errors
 FINE_RETRIES = 20  # looks after which corners that have failed are tried only where the patches match well
 # By where the odometry's depths come from: the share by which they are off, each and all together, and the share by
@@ -83,7 +84,8 @@ class KeyframeMethod(Method):
         # Predict, by odometry where the image follows on from the last.
         view, sparing = FINE_VIEW if holding else COARSE_VIEW, belief.certainty > CERTAIN and not self.thorough
         interval = odometry.Interval(SURE_VIEW if sparing else view, view, SURE_WAIT_S if sparing else MAX_WAIT_S)
-        motion = self._odometry.step(picture, frame.stamp, optics, interval) if optics else None
+        far_apart = coasting.novelty > FAR_APART
+        motion = self._odometry.step(picture, frame.stamp, optics, interval, far_apart) if optics else None
         if motion is None:
             broken = bool(optics) and self._keyframe is not None and abs(coasting.step[3]) < SWING
             motion = replace(coasting, novelty=1.0, p_jump=max(coasting.p_jump, BREAK_JUMP)) if broken else coasting
@@ -119,7 +121,9 @@ class KeyframeMethod(Method):
         """Of each patch, as the map has it for this camera."""
         assert self._inverse_depth
         mapped = coarse.inverse_depths_at(self.keyframes, *self._views_at(camera), optics)
-        return np.full((ROWS, COLUMNS), self._inverse_depth) if mapped is None else mapped
+        if mapped is None:
+            return np.full((ROWS, COLUMNS), self._inverse_depth)
+        return np.nan_to_num(mapped, nan=np.nanmedian(mapped))
 
     def optics(self, frame: Frame) -> Optics | None:
         """For an upright frame, with level rays. A map without yaws has no geometry."""
@@ -188,13 +192,8 @@ class KeyframeMethod(Method):
             every = len(fit.pixels) // odometry.CORNERS + 1
             camera, pixels, errors = fit.camera, fit.pixels[::every], FINE_DEPTHS
             inverse_depths = fit.points[::every, 2]
-        elif belief.certainty > 0.5 and (mapped := self._mapped_depths(sight, belief)) is not None:
-            camera, pixels = (
-                sight.camera(belief.hypotheses.poses[0]),
-                flow.find_corners(sight.picture, odometry.CORNERS),
-            )
-            column, row = (pixels * GRID).astype(int).T
-            inverse_depths, errors = mapped[row, column], MAP_DEPTHS
+        elif belief.certainty > 0.5 and (mapped := self._mapped_corners(sight, belief)):
+            (camera, pixels, inverse_depths), errors = mapped, MAP_DEPTHS
         else:
             camera, pixels = sight.camera(np.zeros(4)), flow.find_corners(sight.picture, odometry.CORNERS)
             last = self._odometry.inverse_depth or self._inverse_depth
@@ -203,11 +202,16 @@ class KeyframeMethod(Method):
         points = Points.of(camera, sight.optics.unproject(pixels), inverse_depths, errors[0] * inverse_depths)
         self._odometry.anchor(sight.picture, frame.stamp, camera, pixels, points, errors[1])
 
-    def _mapped_depths(self, sight: Sight, belief: MixtureFilter) -> Array | None:
+    def _mapped_corners(self, sight: Sight, belief: MixtureFilter) -> tuple[Pose3, Array, Array] | None:
+        """The camera, and its corners that have a depth in the map. A cloud, given one, would say that it lay still."""
         assert sight.optics
-        return coarse.inverse_depths_at(
-            self.keyframes, *self._views_at(sight.camera(belief.hypotheses.poses[0])), sight.optics
-        )
+        camera = sight.camera(belief.hypotheses.poses[0])
+        if (mapped := coarse.inverse_depths_at(self.keyframes, *self._views_at(camera), sight.optics)) is None:
+            return None
+        pixels = flow.find_corners(sight.picture, odometry.CORNERS)
+        column, row = (pixels * GRID).astype(int).T
+        known = np.isfinite(inverse_depths := mapped[row, column])
+        return (camera, pixels[known], inverse_depths[known]) if known.sum() >= 2 * flow.MIN_CORNERS else None
 
     def _views_at(self, camera: Pose3) -> tuple[Array, Pose3]:
         pose = moved(camera.planar, (-lead_of(*zoom_at(self.keyframes, camera.planar, 4 * self.reach)), 0, 0))
@@ -219,4 +223,5 @@ class KeyframeMethod(Method):
         source = "fine" if located.is_fine else "coarse"
         if not (fit := located.fit):
             return Observation(measured, shared, source, located.keyframe)
-        return Observation(measured, shared, source, located.keyframe, fit.matches, angles_of(fit.camera.rotation)[1:])
+        attitude, fitted = angles_of(fit.camera.rotation)[1:], located.pose if located.is_fine else None
+        return Observation(measured, shared, source, located.keyframe, fit.matches, attitude, fitted=fitted)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from lake_localizer.core.pose import Array
@@ -11,8 +10,6 @@ from lake_localizer.localization.keyframes.fine import MIN_INLIERS
 from lake_localizer.localization.keyframes.keyframe_map import CORNERS
 
 STILL = 0.002  # of the image: a corner that moves less, while the scene moves ten times that, is on the boat
-PARALLAX = np.array([56, 5])  # pixels across and down by which a corner may move otherwise than most do
-MIN_PEAK = 0.7  # the correlation that chance seldom reaches in so wide a search
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,7 @@ class CornerTracker:
         if self._last and self._last.size == picture.size:
             ends, found = flow.follow_blind(self._last, picture, self._pixels[-1])
             if found.sum() >= MIN_INLIERS:
-                ends, found = _with_other_depths(self._last, picture, self._pixels[-1], ends, found)
+                ends, found = flow.with_other_depths(self._last, picture, self._pixels[-1], ends, found)
                 moves = np.linalg.norm(ends - self._pixels[-1], axis=1)
                 found &= (moves > STILL) | (np.median(moves[found]) < 10 * STILL)
                 points, pixels = self._points[-1][found], ends[found]
@@ -63,23 +60,3 @@ class CornerTracker:
         keyframes = np.repeat(np.arange(len(self._points)), [len(each) for each in self._points])
         points = np.concatenate([np.empty(0, int), *self._points])
         return Tracks(keyframes, points, np.vstack([np.empty((0, 2)), *self._pixels]))
-
-
-def _with_other_depths(
-    source: flow.Picture, target: flow.Picture, pixels: Array, ends: Array, found: Array
-) -> tuple[Array, Array]:
-    """Flow follows the depth that most corners have, and loses a near bank before far trees. So the rest are sought."""
-    if (usual := cv2.estimateAffinePartial2D(pixels[found] * source.size, ends[found] * target.size)[0]) is None:
-        return ends, found
-    guesses, window = (pixels * source.size) @ usual[:, :2].T + usual[:, 2], (flow.WINDOW,) * 2
-    lost = np.flatnonzero(~found & target.shows(guesses / target.size))
-    starts, guesses = pixels[lost] * source.size - 0.5, guesses[lost] - 0.5
-    strip, peaks = (2 * PARALLAX + window).tolist(), np.zeros(len(lost))
-    for index, (start, guess) in enumerate(zip(starts.tolist(), guesses.tolist(), strict=True)):
-        around, own = cv2.getRectSubPix(target.detail, strip, guess), cv2.getRectSubPix(source.detail, window, start)
-        _, peaks[index], _, at = cv2.minMaxLoc(cv2.matchTemplate(around, own, cv2.TM_CCOEFF_NORMED))
-        guesses[index] += at - PARALLAX
-    if (plain := peaks > MIN_PEAK).any():
-        ends, found, lost = ends.copy(), found.copy(), lost[plain]
-        ends[lost], found[lost] = flow.follow(source, target, pixels[lost], (guesses[plain] + 0.5) / target.size, 0)
-    return ends, found
