@@ -57,10 +57,13 @@ def test_each_site_has_aligned_pictures_and_is_greener_in_summer(visited):
     summer, autumn, unseen = column(table, "greenness").reshape(2, 3).T
     assert (summer > autumn + 0.01).all() and np.isnan(unseen).all()
     for pair in (table[:2], table[3:5]):
+        # By their edges, since the leaves change colour.
         first, second = (
-            cv2.imread(str(visited / row["image"]), 0)[100:380, 200:500].astype(np.float32) for row in pair
+            cv2.morphologyEx(cv2.imread(str(visited / row["image"]), 0), cv2.MORPH_GRADIENT, np.ones((3, 3)))
+            for row in pair
         )
-        across, down = cv2.phaseCorrelate(first, second, cv2.createHanningWindow((300, 280), cv2.CV_32F))[0]
+        best = cv2.minMaxLoc(cv2.matchTemplate(second, first[100:380, 200:500], cv2.TM_CCOEFF_NORMED))[3]
+        across, down = np.subtract(best, (200, 100))
         assert abs(across) < 8 and abs(down) < 28  # the water level, which the map lacks, differs by up to 0.45 m
 
 
