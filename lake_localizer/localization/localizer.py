@@ -119,6 +119,7 @@ class Localizer:
         coasting = self._coast(frame, frame.mount, seconds, swing)
         if not len(belief.hypotheses.weights):  # a first fix is the prior of the first look
             self._sense(frame, frame.mount, seconds, swing)
+        self.method.by_gps = "gps" in self.settings.use and not self._sighted
         seen = self.method.track(frame, picture, belief, coasting)
         self._picture, self._observation = picture, seen or self._observation
         if seen and self.settings.use:

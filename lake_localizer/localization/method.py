@@ -47,6 +47,7 @@ class Observation:
 class Method(ABC):
     provider = "CPUExecutionProvider"
     thorough = False  # whether to consult the map as often while sure as while unsure
+    by_gps = False  # the belief rests on a GPS, so the map may not show what the camera sees
 
     def __init__(self, model: Model, runtime: Runtime) -> None:
         self.manifest = model.manifest

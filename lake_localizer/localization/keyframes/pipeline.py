@@ -192,7 +192,7 @@ class KeyframeMethod(Method):
             every = len(fit.pixels) // odometry.CORNERS + 1
             camera, pixels, errors = fit.camera, fit.pixels[::every], FINE_DEPTHS
             inverse_depths = fit.points[::every, 2]
-        elif belief.certainty > 0.5 and (mapped := self._mapped_corners(sight, belief)):
+        elif belief.certainty > 0.5 and not self.by_gps and (mapped := self._mapped_corners(sight, belief)):
             (camera, pixels, inverse_depths), errors = mapped, MAP_DEPTHS
         else:
             camera, pixels = sight.camera(np.zeros(4)), flow.find_corners(sight.picture, odometry.CORNERS)
